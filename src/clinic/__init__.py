@@ -1,0 +1,24 @@
+"""Clinic says whether an OpenCL program's trouble is in its host code, its kernel or the driver.
+
+The names here are the public API. The modules below them are Clinic's own business.
+"""
+
+import importlib
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of every worker
+if TYPE_CHECKING:
+    from clinic.errors import ClinicError
+    from clinic.findings.model import Detail, Finding, Location, Related, Report
+    from clinic.findings.render import render
+    from clinic.manual import explain
+    from clinic.runner.run import run
+
+__all__ = ["ClinicError", "Detail", "Finding", "Location", "Related", "Report", "explain", "render", "run"]
+
+_HOMES = {"ClinicError": "errors", "render": "findings.render", "explain": "manual", "run": "runner.run"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'clinic' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"clinic.{_HOMES.get(name, 'findings.model')}"), name)

@@ -1,0 +1,1 @@
+"""The OpenCL API as data: functions, parameters, constants, queries and error codes."""

@@ -1,0 +1,137 @@
+"""Image formats and shapes."""
+
+from typing import NamedTuple
+
+from clinic.api import constants as cl
+
+# value: (name, channels)
+ORDERS = {
+    0x10B0: ("CL_R", 1),
+    0x10B1: ("CL_A", 1),
+    0x10B2: ("CL_RG", 2),
+    0x10B3: ("CL_RA", 2),
+    0x10B4: ("CL_RGB", 3),
+    0x10B5: ("CL_RGBA", 4),
+    0x10B6: ("CL_BGRA", 4),
+    0x10B7: ("CL_ARGB", 4),
+    0x10B8: ("CL_INTENSITY", 1),
+    0x10B9: ("CL_LUMINANCE", 1),
+    0x10BA: ("CL_Rx", 2),
+    0x10BB: ("CL_RGx", 3),
+    0x10BC: ("CL_RGBx", 4),
+    0x10BD: ("CL_DEPTH", 1),
+    0x10BF: ("CL_sRGB", 3),
+    0x10C0: ("CL_sRGBx", 4),
+    0x10C1: ("CL_sRGBA", 4),
+    0x10C2: ("CL_sBGRA", 4),
+    0x10C3: ("CL_ABGR", 4),
+}
+
+# value: (name, bytes in a channel, or in the whole pixel if it is packed)
+CHANNEL_TYPES = {
+    0x10D0: ("CL_SNORM_INT8", 1),
+    0x10D1: ("CL_SNORM_INT16", 2),
+    0x10D2: ("CL_UNORM_INT8", 1),
+    0x10D3: ("CL_UNORM_INT16", 2),
+    0x10D4: ("CL_UNORM_SHORT_565", 2),
+    0x10D5: ("CL_UNORM_SHORT_555", 2),
+    0x10D6: ("CL_UNORM_INT_101010", 4),
+    0x10D7: ("CL_SIGNED_INT8", 1),
+    0x10D8: ("CL_SIGNED_INT16", 2),
+    0x10D9: ("CL_SIGNED_INT32", 4),
+    0x10DA: ("CL_UNSIGNED_INT8", 1),
+    0x10DB: ("CL_UNSIGNED_INT16", 2),
+    0x10DC: ("CL_UNSIGNED_INT32", 4),
+    0x10DD: ("CL_HALF_FLOAT", 2),
+    0x10DE: ("CL_FLOAT", 4),
+    0x10E0: ("CL_UNORM_INT_101010_2", 4),
+}
+
+# The packed types, and the orders that each may have.
+PACKED = {
+    "CL_UNORM_SHORT_565": ("CL_RGB", "CL_RGBx"),
+    "CL_UNORM_SHORT_555": ("CL_RGB", "CL_RGBx"),
+    "CL_UNORM_INT_101010": ("CL_RGB", "CL_RGBx"),
+    "CL_UNORM_INT_101010_2": ("CL_RGBA",),
+}
+
+
+class Format(NamedTuple):
+    order: int
+    channel_type: int
+
+    @classmethod
+    def from_word(cls, word: int) -> "Format":
+        return cls(word & 0xFFFFFFFF, word >> 32)
+
+    @property
+    def order_name(self) -> str:
+        return ORDERS[self.order][0] if self.order in ORDERS else f"{self.order:#x}"
+
+    @property
+    def type_name(self) -> str:
+        return CHANNEL_TYPES[self.channel_type][0] if self.channel_type in CHANNEL_TYPES else f"{self.channel_type:#x}"
+
+    @property
+    def pixel_size(self) -> int:
+        """Bytes in a pixel. 0 for an extension's format, and for the padded orders, which drivers size differently."""
+        if self.order not in ORDERS or self.channel_type not in CHANNEL_TYPES:
+            return 0
+        size = CHANNEL_TYPES[self.channel_type][1]
+        if self.type_name in PACKED:
+            return size
+        return 0 if self.order_name.endswith("x") else size * ORDERS[self.order][1]
+
+    def __str__(self) -> str:
+        return f"{{{self.order_name}, {self.type_name}}}"
+
+
+class Axis(NamedTuple):
+    field: str  # of the descriptor
+    limit: str  # the device's query for it
+
+
+class ImageType(NamedTuple):
+    noun: str
+    kernel_type: str
+    axes: tuple[Axis, ...]
+
+
+_WIDTH = Axis("image_width", "CL_DEVICE_IMAGE2D_MAX_WIDTH")
+_HEIGHT = Axis("image_height", "CL_DEVICE_IMAGE2D_MAX_HEIGHT")
+_LAYERS = Axis("image_array_size", "CL_DEVICE_IMAGE_MAX_ARRAY_SIZE")
+_VOLUME = tuple(Axis(f"image_{a}", f"CL_DEVICE_IMAGE3D_MAX_{a.upper()}") for a in ("width", "height", "depth"))
+IMAGE_TYPES = {
+    cl.MEM_OBJECT_IMAGE1D: ImageType("1D image", "image1d_t", (_WIDTH,)),
+    cl.MEM_OBJECT_IMAGE1D_BUFFER: ImageType(
+        "1D buffer image", "image1d_buffer_t", (Axis("image_width", "CL_DEVICE_IMAGE_MAX_BUFFER_SIZE"),)
+    ),
+    cl.MEM_OBJECT_IMAGE1D_ARRAY: ImageType("1D image array", "image1d_array_t", (_WIDTH, _LAYERS)),
+    cl.MEM_OBJECT_IMAGE2D: ImageType("2D image", "image2d_t", (_WIDTH, _HEIGHT)),
+    cl.MEM_OBJECT_IMAGE2D_ARRAY: ImageType("2D image array", "image2d_array_t", (_WIDTH, _HEIGHT, _LAYERS)),
+    cl.MEM_OBJECT_IMAGE3D: ImageType("3D image", "image3d_t", _VOLUME),
+}
+
+
+class Descriptor(NamedTuple):
+    """A `cl_image_desc`. Fields that its type does not use may hold anything."""
+
+    image_type: int
+    image_width: int
+    image_height: int
+    image_depth: int = 0
+    image_array_size: int = 0
+    image_row_pitch: int = 0
+    image_slice_pitch: int = 0
+    num_mip_levels: int = 0
+    num_samples: int = 0
+    mem_object: int = 0
+
+    @classmethod
+    def from_words(cls, words: tuple[int, ...]) -> "Descriptor":
+        return cls._make([words[0] & 0xFFFFFFFF, *words[1:7], words[7] & 0xFFFFFFFF, words[7] >> 32, words[8]])
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """The size along each axis that the type has."""
+        return tuple(getattr(self, axis.field) for axis in IMAGE_TYPES[self.image_type].axes)

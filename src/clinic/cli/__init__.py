@@ -1,0 +1,24 @@
+"""The command line. Each command reads its options, calls the library and renders the result."""
+
+import sys
+
+import click
+
+from clinic.cli.explain import explain
+from clinic.cli.run import run
+from clinic.errors import ClinicError
+from clinic.findings.text import printable
+
+
+@click.group(commands=[run, explain], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="opencl-clinic", prog_name="clinic")
+def clinic() -> None:
+    """It crashed: is it my host code, my kernel, or the driver?"""
+
+
+def main() -> None:
+    try:
+        clinic(prog_name="clinic")
+    except ClinicError as error:
+        click.echo(f"error: {printable(str(error))}", err=True)
+        sys.exit(2)

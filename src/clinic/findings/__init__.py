@@ -1,0 +1,1 @@
+"""Findings, the registry of rules, and the renderers. Everything that Clinic learns ends here."""

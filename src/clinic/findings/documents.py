@@ -1,0 +1,69 @@
+"""Reports for programs to read: Clinic's own JSON, and SARIF 2.1.0."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from clinic.findings.model import Finding, Location, Report
+from clinic.findings.rules import RULES
+
+Json = dict[str, Any]
+
+
+def json_document(report: Report) -> Json:
+    document: Json = {"schema": 1, "verdict": report.verdict, "summary": report.summary}
+    if report.program_status is not None:
+        document |= {"program_status": report.program_status, "calls": report.calls}
+    return document | {"findings": [_json_finding(finding) for finding in report.findings]}
+
+
+def _json_finding(finding: Finding) -> Json:
+    related = [asdict(place.location) | {"message": place.message} for place in finding.related]
+    return asdict(finding) | {"related": related}
+
+
+def sarif_document(report: Report) -> Json:
+    names = sorted({finding.rule for finding in report.findings})
+    rules = [{"id": name, "shortDescription": {"text": RULES[name].documentation.summary}} for name in names]
+    run = {
+        "tool": {"driver": {"name": "Clinic", "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_sarif_result(finding) for finding in report.findings],
+        "properties": {"verdict": report.verdict, "summary": report.summary},
+    }
+    return {"version": "2.1.0", "runs": [run]}
+
+
+def _sarif_result(finding: Finding) -> Json:
+    related = [
+        {"id": number, "message": {"text": place.message}} | _sarif_location(place.location)
+        for number, place in enumerate(finding.related)
+    ]
+    return {
+        "ruleId": finding.rule,
+        "level": finding.severity,
+        "message": {"text": f"{finding.message}\nhelp: {finding.help}" if finding.help else finding.message},
+        "locations": [_sarif_location(finding.location)] if finding.location else [],
+        "relatedLocations": related,
+        "occurrenceCount": finding.count,
+        "properties": {
+            "blame": finding.blame,
+            "call": finding.call,
+            "error": finding.error,
+            "spec": finding.spec,
+            "details": [asdict(detail) for detail in finding.details],
+        },
+    }
+
+
+def _sarif_location(location: Location) -> Json:
+    if not location.file:
+        return {"logicalLocations": [{"name": location.function or location.module or "?"}]}
+    path = Path(location.file)
+    physical: Json = {"artifactLocation": {"uri": path.as_uri() if path.is_absolute() else quote(os.fsencode(path))}}
+    if location.line:
+        region = {"startLine": location.line, "startColumn": location.column, "endColumn": location.end_column}
+        physical["region"] = {key: value for key, value in region.items() if value}
+    return {"physicalLocation": physical}

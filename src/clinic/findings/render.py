@@ -1,0 +1,21 @@
+"""A report in the format that was asked for."""
+
+from clinic.errors import ClinicError
+from clinic.findings.model import Report
+
+FORMATS = ("text", "json", "sarif")
+
+
+def render(report: Report, format: str = "text", *, colour: bool = False) -> str:
+    if format not in FORMATS:
+        raise ClinicError(f"there is no format `{format}`; there are {', '.join(FORMATS)}")
+    if format == "text":
+        from clinic.findings.text import report_text
+
+        return report_text(report, colour=colour)
+
+    import json
+
+    from clinic.findings.documents import json_document, sarif_document
+
+    return json.dumps((json_document if format == "json" else sarif_document)(report), indent=2) + "\n"

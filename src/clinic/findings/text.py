@@ -1,0 +1,109 @@
+"""Reports for people, in the manner of rustc."""
+
+import unicodedata
+from collections.abc import Iterator
+
+from clinic.findings.model import Detail, Finding, Location, Related, Report
+from clinic.findings.sources import source_line
+
+_STYLES = {"error": "1;31", "warning": "1;33", "note": "1;36", "clean": "1;32", "frame": "1;34", "strong": "1"}
+_LONGEST_DETAIL = 40
+_WIDEST_EXCERPT = 160
+
+
+def printable(text: str) -> str:
+    """Users' and drivers' text may not move the cursor, reorder the line or start a new one."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text.replace("\t", "    "))
+
+
+def place_name(location: Location) -> str:
+    if location.file:
+        return ":".join(str(part) for part in (location.file, location.line, location.column) if part)
+    return f"{location.function} in {location.module}" if location.function else location.module or "an unknown place"
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+class _Writer:
+    def __init__(self, colour: bool) -> None:
+        self.colour = colour
+        self.margin = ""
+
+    def paint(self, style: str, text: str) -> str:
+        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour else text
+
+    def bar(self, text: str = "", number: int | None = None) -> str:
+        return f"{self.paint('frame', f'{number or str():>{len(self.margin)}} |')} {text}".rstrip()
+
+    def field(self, name: str, text: str = "") -> str:
+        return f"{self.margin} {self.paint('frame', '=')} {self.paint('strong', f'{name}:')} {printable(text)}".rstrip()
+
+    def finding(self, finding: Finding) -> Iterator[str]:
+        main = [Related(finding.location, finding.error or "")] if finding.location else []
+        self.margin = " " * max((len(str(place.location.line or 0)) for place in main + finding.related), default=1)
+        times = f" ({finding.count} times)" * (finding.count > 1)
+        heading = self.paint(finding.severity, f"{finding.severity}[{finding.rule}]")
+        yield heading + self.paint("strong", f": {printable(finding.message)}{times}")
+        yield from self.places(finding, main)
+        for detail in finding.details:
+            yield from self.detail(detail)
+        if finding.help:
+            yield self.field("help", finding.help)
+        if finding.spec and finding.severity != "note":
+            yield self.field("spec", finding.spec)
+
+    def places(self, finding: Finding, main: list[Related]) -> Iterator[str]:
+        previous = None
+        for place in main + finding.related:
+            location, is_main = place.location, bool(main) and place is main[0]
+            text = source_line(location.file, location.line) if location.file and location.line else None
+            name, label = printable(place_name(location)), printable(place.message)
+            arrow = self.margin + self.paint("frame", "-->" if is_main else ":::")
+            if text is None:
+                label = ", ".join(filter(None, (finding.call, label))) if is_main else label
+                yield f"{arrow} {name}{f': {label}' * bool(label)}"
+                previous = None
+                continue
+            if previous and previous.file == location.file:
+                if location.line != (previous.line or 0) + 1:
+                    yield self.paint("frame", "...")
+            else:
+                yield f"{arrow} {name}"
+                yield self.bar()
+            yield from self.excerpt(location, text, label, finding.severity if is_main else "frame")
+            previous = location
+        if previous:
+            yield self.bar()
+
+    def excerpt(self, location: Location, text: str, label: str, style: str) -> Iterator[str]:
+        start = location.column - 1 if location.column else len(text) - len(text.lstrip())
+        end = location.end_column - 1 if location.end_column else len(text.rstrip())
+        first = max(0, start - _WIDEST_EXCERPT // 2) if len(text) > _WIDEST_EXCERPT else 0
+        last = first + _WIDEST_EXCERPT
+        before, span = "…" * bool(first) + printable(text[first:start]), printable(text[start : min(end, last)])
+        yield self.bar(before + printable(text[start:last]) + "…" * (len(text) > last), location.line)
+        marks = ("-" if style == "frame" else "^") * max(1, _width(span))
+        yield self.bar(" " * _width(before) + self.paint(style, f"{marks} {label}".rstrip()))
+
+    def detail(self, detail: Detail) -> Iterator[str]:
+        lines = detail.text.replace("\r\n", "\n").strip("\n").split("\n")
+        if len(lines) == 1:
+            yield self.field(detail.title, lines[0])
+            return
+        yield self.field(detail.title)
+        yield from (f"{self.margin}     {printable(line)}".rstrip() for line in lines[:_LONGEST_DETAIL])
+        if len(lines) > _LONGEST_DETAIL:
+            yield f"{self.margin}     … {len(lines) - _LONGEST_DETAIL} more lines, which `--format json` has"
+
+
+def finding_text(finding: Finding, *, colour: bool = False) -> str:
+    return "\n".join(_Writer(colour).finding(finding)) + "\n\n"
+
+
+def report_text(report: Report, *, colour: bool = False) -> str:
+    style = {"clean": "clean", "unknown": "warning"}.get(report.verdict, "error")
+    verdict = _Writer(colour).paint(style, f"verdict: {report.verdict}")
+    findings = "".join(finding_text(finding, colour=colour) for finding in report.findings)
+    return f"{findings}{verdict} ({printable(report.summary)})\n"

@@ -1,0 +1,8 @@
+"""The small C library inside the user's process, its generator, and Python's side of its memory and channel."""
+
+from pathlib import Path
+
+LIBRARY = Path(__file__).with_name("libclinic-guard.so")
+
+# The environment variable that tells the guard where the supervisor listens. Without it the guard only forwards.
+SOCKET_VARIABLE = "CLINIC_SOCKET"

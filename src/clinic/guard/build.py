@@ -1,0 +1,37 @@
+"""Compiles the guard. This runs when the package is built, so it needs nothing but Python and a C compiler."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from clinic.guard.generate import sources
+
+_FLAGS = [
+    "-std=gnu11",
+    "-D_GNU_SOURCE",
+    "-O2",  # also makes the tail call that our `dlsym` depends on
+    "-Wall",
+    "-Wextra",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-strict-aliasing",
+    "-fasynchronous-unwind-tables",
+    "-ftls-model=initial-exec",
+    "-static-libgcc",  # loading the system's libgcc_s first would shadow a newer one that the program ships
+    "-pthread",
+]
+
+
+def compile_guard(library: Path, extra_flags: Sequence[str] = ()) -> None:
+    written = Path(__file__).with_name("c")
+    with tempfile.TemporaryDirectory() as generated:
+        for name, text in sources().items():
+            Path(generated, name).write_text(text)
+        files = [*sorted(written.glob("*.c")), *sorted(Path(generated).glob("*.c"))]
+        compiler = shlex.split(os.environ.get("CC") or "cc")
+        includes = [f"-I{written}", f"-I{generated}"]
+        subprocess.run([*compiler, *_FLAGS, *extra_flags, *includes, *files, "-o", library, "-ldl"], check=True)

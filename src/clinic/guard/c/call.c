@@ -1,0 +1,202 @@
+/* The path of one call: note it, hold it if its shape is new, pass it on, note what it did. */
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "guard.h"
+
+#define CL_INVALID_OPERATION (-59)
+
+static inline int approved(word shape) {
+    const word *set = tables->shapes[shape % SHAPES];
+    return shape && (set[0] == shape || set[1] == shape);
+}
+
+static void approve(word shape) {
+    word *set = tables->shapes[shape % SHAPES];
+    if (approved(shape)) return;
+    set[1] = set[0];
+    set[0] = shape;
+}
+
+/* The next record of this thread's ring, stepping over calls that a callback has interrupted. */
+static inline Record *next_record(unsigned function) {
+    Record *call;
+    do call = &thread.ring[thread.cursor++ % RING];
+    while (thread.depth && (call->phase == PHASE_CHECKING || call->phase == PHASE_IN_DRIVER));
+    /* Threads that race here get equal numbers, which costs less than a lock and does no harm. */
+    word sequence = __atomic_load_n(&region->header.sequence, __ATOMIC_RELAXED) + 1;
+    __atomic_store_n(&region->header.sequence, sequence, __ATOMIC_RELAXED);
+    memset(call, 0, offsetof(Record, arguments));
+    call->sequence = sequence;
+    call->function = function;
+    return call;
+}
+
+static void place(Record *call, word caller) {
+    if (call->site) return;
+    call->site = native_site(caller);
+    /* Inside a callback the driver may hold a lock that the thread with Python's lock is waiting for. */
+    if (thread.depth == 1) call->script = python_site();
+}
+
+static Message ask(unsigned op, Record *call, word caller) {
+    place(call, caller);
+    Message verdict = hold(op, (char *)call - (char *)region, caller);
+    if (verdict.a & ANSWER_TRAP) raise(SIGTRAP);
+    return verdict;
+}
+
+static word locked_capture(Record *call) {
+    pthread_mutex_lock(&table_lock);
+    word shape = capture(call);
+    pthread_mutex_unlock(&table_lock);
+    return shape;
+}
+
+static int32_t *status_pointer(const Function *function, const word *arguments) {
+    int last = function->count - 1;
+    return last >= 0 && function->parameters[last].role == ROLE_STATUS ? (int32_t *)arguments[last] : NULL;
+}
+
+/* The guard needs the status and the lengths of outputs even where the program does not ask for them. */
+static void supply_outputs(const Function *function, word *arguments, word spare[2]) {
+    for (int i = 0; i < function->count; i++) {
+        int role = function->parameters[i].role;
+        if (role == ROLE_STATUS && !arguments[i]) arguments[i] = (word)&spare[0];
+        int has_handles = role == ROLE_NEW_HANDLES || (role == ROLE_ANSWER && kind_of_answer(arguments[i - 2]));
+        if (has_handles && arguments[i] && !arguments[i + 1]) arguments[i + 1] = (word)&spare[1];
+    }
+}
+
+static void give_status(Record *call, const word *arguments, int32_t status, word result) {
+    const Function *function = &functions[call->function];
+    int32_t *pointer = status_pointer(function, arguments);
+    call->status = status;
+    call->result = function->returns_status ? (word)status : result;
+    if (pointer) peek(pointer, &status, sizeof status);
+}
+
+static void call_driver(Record *call, Real real, word *arguments) {
+    const Function *function = &functions[call->function];
+    Callback *callback = wrap_callback(call, arguments);
+    if (function->action == ACTION_RELEASE) {
+        pthread_mutex_lock(&table_lock);
+        before_driver(call);
+        pthread_mutex_unlock(&table_lock);
+    }
+    call->phase = PHASE_IN_DRIVER;
+    call->result = invoke(real, arguments);
+    int32_t *status = status_pointer(function, arguments);
+    call->status = function->returns_status ? (int32_t)call->result : status ? *status : 0;
+    /* Not every driver writes the status when all went well. */
+    if (status && call->result && function->action != ACTION_LINK) call->status = 0;
+    if (callback) callback_call_returned(callback, call->status);
+}
+
+static word unchecked(unsigned number, const word *arguments, Real real) {
+    if (mode == MODE_ON && !thread.talking) {
+        region->header.skipped++;
+        region->header.blind = 1;
+    }
+    if (!real) {
+        Record call = {.function = number};
+        give_status(&call, arguments, CL_INVALID_OPERATION, 0);
+        return call.result;
+    }
+    thread.depth++;
+    word result = invoke(real, arguments);
+    thread.depth--;
+    return result;
+}
+
+/* `real` is given for an extension function that came as a pointer. `arguments` may be changed. */
+word guard_call(unsigned number, word *arguments, Real real, word caller) {
+    const Function *function = &functions[number];
+    int saved_errno = errno;
+    if (!real) real = real_function(number, caller);
+    if (!real || mode == MODE_OFF || thread.depth >= RING - 1 || (!thread.ring && !start_thread())) {
+        errno = saved_errno;
+        return unchecked(number, arguments, real);
+    }
+
+    Record *call = next_record(number);
+    memcpy(call->arguments, arguments, sizeof call->arguments);
+    call->phase = PHASE_CHECKING;
+    thread.depth++;
+    if (function->traits & TRAIT_PLACED) place(call, caller);
+    word shape = locked_capture(call), spare[2] = {0};
+    supply_outputs(function, arguments, spare);
+
+    Message verdict = {.a = ANSWER_PASS};
+    if (function->core && !approved(shape)) {
+        verdict = ask(OP_BEFORE, call, caller);
+        if (verdict.a & ANSWER_REMEMBER) approve(shape);
+        else shape = locked_capture(call); /* the supervisor may have adopted one of its objects */
+    }
+    if (verdict.a & ANSWER_STOP) {
+        call->stopped = 1;
+        give_status(call, arguments, verdict.status, verdict.b);
+        memcpy(arguments, call->arguments, sizeof call->arguments);
+    } else {
+        errno = saved_errno;
+        call_driver(call, real, arguments);
+        saved_errno = errno;
+    }
+    if (function->action == ACTION_LOOK_UP && call->result)
+        call->result = wrap_extension((const char *)arguments[function->count - 1], call->result);
+
+    pthread_mutex_lock(&table_lock);
+    after_driver(call, shape, arguments);
+    pthread_mutex_unlock(&table_lock);
+    if (!call->stopped && (call->status || verdict.a & ANSWER_FOLLOW)) {
+        call->phase = PHASE_CHECKING;
+        if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) approve(shape);
+    }
+    call->phase = PHASE_RETURNED;
+    thread.depth--;
+    errno = saved_errno;
+    return call->result;
+}
+
+/* Reads the value if it could be a handle, and otherwise only proves that its ends are there. */
+static __attribute__((noinline)) int read_argument(const volatile char *pointer, word size, word *value) {
+    void *recovery[5];
+    if (__builtin_setjmp(recovery)) return 0;
+    *(void **volatile *)&thread.recovery = recovery;
+    if (size == sizeof *value) *value = ((const volatile struct __attribute__((packed)) { word w; } *)pointer)->w;
+    else (void)(pointer[0] + pointer[size - 1]);
+    *(void **volatile *)&thread.recovery = NULL;
+    return 1;
+}
+
+/* A driver's clSetKernelArg takes about 12 ns, so its known shapes get a path without lock, loop or stack. */
+word set_kernel_argument(word handle, word index, word size, word pointer, word caller) {
+    Slot *kernel, *bound = NULL;
+    word value = 0;
+    if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
+    if (index >= kernel->binding_count || !reals[F_clSetKernelArg]) goto slow;
+    if (pointer && (!size || !read_argument((const char *)pointer, size, &value))) goto slow;
+    if (value) bound = find_object(value);
+    if (!approved(binding_shape(kernel, index, size, pointer, value, bound))) goto slow;
+
+    Record *call = next_record(F_clSetKernelArg);
+    call->arguments[0] = handle, call->arguments[1] = index, call->arguments[2] = size, call->arguments[3] = pointer;
+    call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = value;
+    call->phase = PHASE_IN_DRIVER;
+    thread.depth++;
+    int32_t status = ((int32_t(*)(word, word, word, word))(void *)reals[F_clSetKernelArg])(handle, index, size, pointer);
+    if (status) {
+        call->status = status;
+        call->phase = PHASE_CHECKING;
+        ask(OP_AFTER, call, caller);
+    } else if (index < kernel->binding_count) {
+        set_binding((Binding *)kernel->bindings + index, size, pointer, value, call->ids[1]);
+        region->header.last_work = call->sequence;
+    }
+    call->phase = PHASE_RETURNED;
+    thread.depth--;
+    return status;
+slow:
+    return guard_call(F_clSetKernelArg, (word[MAX_ARGUMENTS]){handle, index, size, pointer}, NULL, caller);
+}

@@ -1,0 +1,161 @@
+/* The guard knows no rule. It tracks objects, reduces each call to a shape, and holds new shapes for the supervisor. */
+#ifndef GUARD_H
+#define GUARD_H
+#include <pthread.h>
+#include <stddef.h>
+
+#include "layout.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define CALLER ((uint64_t)__builtin_return_address(0))
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+#define MAX_FRAMES 32
+#define BUCKETS (1u << 18)
+#define SHAPES (1u << 15)
+#define REMEMBERED_DEAD 16384
+
+/* Every argument travels as one word, and every function is called through one type. */
+_Static_assert(sizeof(void *) == 8, "the guard needs a 64-bit platform");
+typedef uint64_t word;
+typedef word (*Real)(word, word, word, word, word, word, word, word, word, word, word, word, word, word);
+
+static inline word invoke(Real real, const word *a) {
+    return real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]);
+}
+
+typedef struct {
+    uint8_t role, kind, words, word_slot;
+    int8_t link, id_slot;
+    uint8_t narrow;
+} Parameter;
+
+typedef struct {
+    const char *name;
+    uint8_t action, traits, core, makes, returns_status, count;
+    Parameter parameters[MAX_ARGUMENTS];
+} Function;
+
+typedef struct {
+    Record *ring;
+    void **recovery; /* where to go if the memory that the guard is reading turns out not to be there */
+    void *signal_stack;
+    uint32_t cursor, depth;
+    uint8_t talking;
+} Thread;
+
+/* A stack that was unwound once, with where its return addresses lie, so that it can be recognised cheaply. */
+typedef struct {
+    word top, addresses[MAX_FRAMES];
+    uint32_t distances[MAX_FRAMES], count, site;
+} KnownStack;
+
+/* What the supervisor does not read. All zeros is the state at the start, and in the child after a fork. */
+typedef struct {
+    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], slots_used, free_slots, arena_used, stacks_added;
+    word shapes[SHAPES][2], serial, deaths;
+    struct { word key; uint32_t offset; } interned[1 << 17];
+    KnownStack stacks[256][8];
+    uint8_t rings_taken[MAX_THREADS];
+} Tables;
+
+#pragma GCC visibility push(hidden)
+
+/* table.c, which is generated */
+extern const Function functions[FUNCTION_COUNT];
+extern const char *const risky_prefixes[], *const harmless_names[];
+int kind_of_answer(word query);
+
+/* process.c */
+enum { MODE_UNSTARTED, MODE_ON, MODE_OFF };
+extern int mode;
+extern Region *region;
+extern Tables *tables;
+extern pthread_mutex_t table_lock;
+extern __thread Thread thread;
+int start_thread(void);
+
+/* call.c */
+word guard_call(unsigned function, word *arguments, Real real, word caller);
+word set_kernel_argument(word kernel, word index, word size, word value, word caller);
+
+/* shape.c: under the table lock */
+word capture(Record *call);
+
+/* objects.c: under the table lock */
+Slot *add_object(word handle, int kind, Slot *parent, const Record *made);
+Slot *adopt_object(word handle, int kind);
+void settle(Slot *object);
+void add_mapping(Slot *memory, const Record *call);
+void remove_mapping(Slot *memory, word pointer);
+Binding *binding_of(Slot *kernel, word index);
+
+/* effects.c: under the table lock */
+void before_driver(Record *call);
+void after_driver(Record *call, word shape, const word *arguments);
+
+/* callbacks.c */
+typedef struct Callback Callback;
+Callback *wrap_callback(const Record *call, word *arguments);
+void callback_call_returned(Callback *callback, int status);
+
+/* channel.c */
+int open_channel(int memory);
+void drop_channel_after_fork(void);
+Message hold(unsigned op, word subject, word caller);
+
+/* sites.c and python.c */
+uint32_t interned(word key);
+uint32_t intern(word key, const void *data, size_t size);
+uint32_t intern_stack(word key, const Frame *frames, size_t count);
+uint32_t native_site(word caller);
+uint32_t final_site(void);
+uint32_t python_site(void);
+
+/* signals.c */
+void watch_signals(void);
+void own_signals_after_fork(void);
+int guarded(void (*work)(void *), void *argument);
+int peek(void *to, const void *from, size_t size);
+int measure_text(const char *text, size_t limit, size_t *length);
+
+/* loader.c */
+extern Real reals[FUNCTION_COUNT];
+void *next_symbol(const char *name);
+Real real_function(unsigned function, word caller);
+word wrap_extension(const char *name, word address);
+
+#pragma GCC visibility pop
+
+static inline word mix(word hash, word value) {
+    __uint128_t product = (__uint128_t)(hash ^ 0x9e3779b97f4a7c15u) * (value ^ 0xd1b54a32d192ed03u);
+    return ((word)product ^ (word)(product >> 64)) + hash;
+}
+
+static inline uint32_t *bucket_of(word handle) { return &tables->buckets[handle * 0x9e3779b97f4a7c15u >> 46]; }
+
+/* Slots never move, so this is safe without the lock too, though it may then miss an object. */
+static inline Slot *find_object(word handle) {
+    uint32_t index = *bucket_of(handle);
+    for (int steps = 0; index && steps < 1000; index = region->slots[index].chain, steps++)
+        if (region->slots[index].handle == handle) return &region->slots[index];
+    return NULL;
+}
+
+static inline Slot *object_by_id(word id) {
+    Slot *slot = &region->slots[id % MAX_OBJECTS];
+    return id && slot->id == id ? slot : NULL;
+}
+
+static inline word object_token(const Slot *object) { return object ? object->digest + object->state : 0; }
+
+/* The shape of clSetKernelArg. `value` is what `pointer` points to, if `size` is that of a handle. */
+static inline word binding_shape(const Slot *kernel, word index, word size, word pointer, word value, const Slot *bound) {
+    word content = bound ? object_token(bound) : value ? 1 : 2 + (pointer != 0) + 2 * region->header.failed_creations;
+    return mix(mix(object_token(kernel) + index, size), content);
+}
+
+static inline void set_binding(Binding *binding, word size, word pointer, word value, word id) {
+    *binding = (Binding){pointer ? BOUND_BYTES : BOUND_NO_VALUE, size, value, id};
+}
+
+#endif

@@ -1,0 +1,136 @@
+/* Finds the real functions, however the program reaches them, and hands out the guard's in their place. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "guard.h"
+
+Real reals[FUNCTION_COUNT];
+static void *loader; /* the last library that was seen to have OpenCL functions outside the global scope */
+
+static void *(*real_dlsym(void))(void *, const char *) {
+    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17", "GLIBC_2.27"};
+    static void *real;
+    for (size_t i = 0; !real && i < LENGTH(versions); i++) real = dlvsym(RTLD_NEXT, "dlsym", versions[i]);
+    return real;
+}
+
+void *next_symbol(const char *name) {
+    void *volatile symbol = real_dlsym()(RTLD_NEXT, name); /* no tail call: "next" must mean "after the guard" */
+    return symbol;
+}
+
+static int is_ours(const void *address) {
+    Dl_info ours, theirs;
+    return dladdr(address, &theirs) && dladdr((void *)is_ours, &ours) && ours.dli_fbase == theirs.dli_fbase;
+}
+
+/* The library that holds `address`, which stays loaded from now on. */
+static void *library_at(const void *address) {
+    Dl_info module;
+    return dladdr(address, &module) ? dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+}
+
+static void *symbol_in(void *library, const char *name) {
+    void *symbol = library ? real_dlsym()(library, name) : NULL;
+    return symbol && !is_ours(symbol) ? symbol : NULL;
+}
+
+/* Looks where the dynamic linker would have: the global scope, then the caller's own dependencies, which is where
+ * PyOpenCL's wheel keeps its loader. */
+static Real resolve(const char *name, word caller) {
+    void *symbol = next_symbol(name);
+    if (!symbol) symbol = symbol_in(library_at((void *)caller), name);
+    if (!symbol) symbol = symbol_in(loader, name);
+    if (!symbol) symbol = symbol_in(dlopen("libOpenCL.so.1", RTLD_LAZY), name);
+    if (symbol) loader = library_at(symbol);
+    dlerror();
+    return (Real)symbol;
+}
+
+/* Any loader can serve a call that has an object, since the object leads to its driver. */
+Real real_function(unsigned function, word caller) {
+    static __thread struct { word caller; unsigned function; Real real; } last;
+    if (!(functions[function].traits & TRAIT_ROOT))
+        return reals[function] ? reals[function] : (reals[function] = resolve(functions[function].name, caller));
+    if (!last.real || last.caller != caller || last.function != function)
+        last = (__typeof__(last)){caller, function, resolve(functions[function].name, caller)};
+    return last.real;
+}
+
+static int function_named(const char *name) {
+    for (int i = 0; i < FUNCTION_COUNT; i++)
+        if (!strcmp(functions[i].name, name)) return i;
+    return -1;
+}
+
+/* An extension function has another address on each platform, so each address gets an entry point from this pool. */
+static struct { unsigned function; Real real; } lent[128];
+
+static word lent_call(unsigned index, word *arguments, word caller) {
+    const Function *function = &functions[lent[index].function];
+    for (unsigned i = 0; i < MAX_ARGUMENTS; i++)
+        arguments[i] &= i >= function->count ? 0 : function->parameters[i].narrow ? UINT32_MAX : UINT64_MAX;
+    return guard_call(lent[index].function, arguments, lent[index].real, caller);
+}
+
+#define EIGHT(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define SIXTY_FOUR(X, n)                                                                                               \
+    EIGHT(X, n##0) EIGHT(X, n##1) EIGHT(X, n##2) EIGHT(X, n##3) EIGHT(X, n##4) EIGHT(X, n##5) EIGHT(X, n##6) EIGHT(X, n##7)
+#define POOL(X) SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) /* numbered in octal */
+#define DEFINE(n)                                                                                                      \
+    static word entry_##n(word a, word b, word c, word d, word e, word f, word g, word h, word i, word j, word k,      \
+                          word l, word m, word o) {                                                                    \
+        return lent_call(n, (word[]){a, b, c, d, e, f, g, h, i, j, k, l, m, o}, CALLER);                               \
+    }
+#define NAME(n) entry_##n,
+POOL(DEFINE)
+static const Real entries[LENGTH(lent)] = {POOL(NAME)};
+
+static word lend_entry(unsigned function, Real real) {
+    size_t i = 0;
+    pthread_mutex_lock(&table_lock);
+    while (i < LENGTH(lent) && lent[i].real && (lent[i].real != real || lent[i].function != function)) i++;
+    if (i < LENGTH(lent)) lent[i].function = function, lent[i].real = real;
+    pthread_mutex_unlock(&table_lock);
+    return i < LENGTH(lent) ? (word)entries[i] : 0;
+}
+
+static int is_risky(const char *name) {
+    for (const char *const *harmless = harmless_names; *harmless; harmless++)
+        if (!strcmp(name, *harmless)) return 0;
+    for (const char *const *prefix = risky_prefixes; *prefix; prefix++)
+        if (!strncmp(name, *prefix, strlen(*prefix))) return 1;
+    return 0;
+}
+
+word wrap_extension(const char *name, word address) {
+    int function = function_named(name);
+    if (is_ours((void *)address)) return address;
+    word entry = function < 0 ? 0 : lend_entry(function, (Real)address);
+    if (!entry && is_risky(name)) region->header.blind = 1;
+    return entry ? entry : address;
+}
+
+static __attribute__((noinline)) void *look_up(void *library, const char *name, unsigned function, const void *caller) {
+    Dl_info module;
+    int from_loader = thread.depth || (dladdr(caller, &module) && strstr(module.dli_fname, "libOpenCL"));
+    void *symbol = real_dlsym()(library, name);
+    if (symbol && is_ours(symbol)) {
+        /* A program that tests whether OpenCL is loaded must not be told so just because the guard is. */
+        void *next = next_symbol(name);
+        return next && !from_loader ? symbol : next;
+    }
+    if (!symbol || from_loader) return symbol; /* the loader is asking a driver */
+    void *self = library_at((void *)look_up), *ours = self ? real_dlsym()(self, name) : NULL;
+    loader = library_at(symbol);
+    if (!reals[function]) reals[function] = (Real)symbol;
+    if (!ours) ours = (void *)lend_entry(function, (Real)symbol);
+    dlerror();
+    return ours ? ours : symbol;
+}
+
+EXPORT void *dlsym(void *library, const char *name) {
+    int function = name[0] == 'c' && name[1] == 'l' && library != RTLD_NEXT ? function_named(name) : -1;
+    if (function >= 0) return look_up(library, name, function, __builtin_return_address(0));
+    return real_dlsym()(library, name); /* a tail call, so that RTLD_NEXT still starts from the real caller */
+}

@@ -1,0 +1,93 @@
+/* The Python stack of the calling thread, if the process runs CPython 3.9 or newer. Only the public API is used. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "guard.h"
+
+#define PYTHON_FRAMES 24
+
+/* The program's interpreter provides these, or nothing does. */
+#define API(X)                                                                                                         \
+    X(int, Py_IsInitialized, void)                                                                                     \
+    X(void *, PyGILState_GetThisThreadState, void)                                                                     \
+    X(int, PyGILState_Ensure, void)                                                                                    \
+    X(void, PyGILState_Release, int)                                                                                   \
+    X(void *, PyThreadState_GetFrame, void *)                                                                          \
+    X(void *, PyFrame_GetBack, void *)                                                                                 \
+    X(void *, PyFrame_GetCode, void *)                                                                                 \
+    X(int, PyFrame_GetLineNumber, void *)                                                                              \
+    X(void *, PyObject_GetAttrString, void *, const char *)                                                            \
+    X(void *, PyUnicode_EncodeFSDefault, void *)                                                                       \
+    X(const char *, PyBytes_AsString, void *)                                                                          \
+    X(void, PyErr_Fetch, void **, void **, void **)                                                                    \
+    X(void, PyErr_Restore, void *, void *, void *)                                                                     \
+    X(void, Py_IncRef, void *)                                                                                         \
+    X(void, Py_DecRef, void *)
+#define NEWER_API(X)                                                                                                   \
+    X(int, PyFrame_GetLasti, void *)                                                                                   \
+    X(int, PyGC_Disable, void)                                                                                         \
+    X(int, PyGC_Enable, void)
+
+#define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
+API(DECLARE)
+NEWER_API(DECLARE)
+static int found;
+
+static void look_up(void) {
+    int all = 1;
+#define REQUIRE(result, name, ...) all = all && (name = dlsym(RTLD_DEFAULT, #name));
+#define TRY(result, name, ...) name = all ? dlsym(RTLD_DEFAULT, #name) : NULL;
+    API(REQUIRE)
+    NEWER_API(TRY)
+    dlerror();
+    found = all;
+}
+
+/* A code object whose name is noted is kept alive, so that its address goes on meaning the same. */
+static uint32_t name_of(void *code, const char *attribute) {
+    word key = mix((word)code, (word)attribute);
+    uint32_t offset = interned(key);
+    if (offset) return offset;
+    void *name = PyObject_GetAttrString(code, attribute), *bytes = name ? PyUnicode_EncodeFSDefault(name) : NULL;
+    const char *text = bytes ? PyBytes_AsString(bytes) : "";
+    offset = intern(key, text, strlen(text) + 1);
+    if (offset) Py_IncRef(code);
+    Py_DecRef(bytes);
+    Py_DecRef(name);
+    return offset;
+}
+
+static uint32_t walk(void *state) {
+    void *frames[PYTHON_FRAMES], *codes[PYTHON_FRAMES];
+    Frame described[PYTHON_FRAMES];
+    size_t count = 0;
+    word key = 2;
+    for (void *frame = PyThreadState_GetFrame(state); frame;) {
+        frames[count] = frame;
+        codes[count] = PyFrame_GetCode(frame);
+        key = mix(mix(key, (word)codes[count]), (PyFrame_GetLasti ? PyFrame_GetLasti : PyFrame_GetLineNumber)(frame));
+        frame = ++count < PYTHON_FRAMES ? PyFrame_GetBack(frame) : NULL;
+    }
+    uint32_t site = interned(key);
+    for (size_t i = 0; i < count; i++) {
+        if (!site) described[i] = (Frame){name_of(codes[i], "co_filename"), name_of(codes[i], "co_name"), PyFrame_GetLineNumber(frames[i])};
+        Py_DecRef(codes[i]);
+        Py_DecRef(frames[i]);
+    }
+    return site || !count ? site : intern_stack(key, described, count);
+}
+
+uint32_t python_site(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, look_up);
+    void *state = found && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    if (!state) return 0;
+    int held = PyGILState_Ensure(), collecting = PyGC_Disable && PyGC_Disable();
+    void *type, *value, *traceback; /* objects are released while an exception unwinds, too */
+    PyErr_Fetch(&type, &value, &traceback);
+    uint32_t site = walk(state);
+    PyErr_Restore(type, value, traceback);
+    if (collecting) PyGC_Enable();
+    PyGILState_Release(held);
+    return site;
+}

@@ -1,0 +1,162 @@
+"""What the guard and the supervisor share: records in memory, and messages. The C declarations are made from these."""
+
+from ctypes import Structure, c_int32, c_uint8, c_uint16, c_uint32, c_uint64
+from enum import IntEnum
+
+MAX_ARGUMENTS = 14
+MAX_THREADS = 4096
+MAX_OBJECTS = 1 << 20  # an object's id is a serial number times this, plus its slot
+RING = 16  # calls that are kept for each thread
+COMMANDS = 32  # commands that are kept for the whole process
+ARENA = 32 << 20
+SCRATCH = 1 << 63  # added to an offset, it marks an argument of `Op.INVOKE` as a pointer into the scratch memory
+
+
+class Phase(IntEnum):
+    UNUSED = 0
+    CHECKING = 1
+    IN_DRIVER = 2
+    RETURNED = 3
+
+
+class State(IntEnum):
+    LIVE = 0  # the program holds a reference
+    LENT = 1  # it holds none, but a query or a callback handed the object back
+    ATTACHED = 2  # it holds none, and only other objects keep this one alive
+    DEAD = 3
+
+
+class Bound(IntEnum):
+    """What a kernel's parameter was last given."""
+
+    NOTHING = 0
+    BYTES = 1
+    NO_VALUE = 2  # `arg_value` was NULL: local memory, or no buffer
+    POINTER = 3
+
+
+class Op(IntEnum):
+    # From the guard. `a` is the offset of the call's record.
+    HELLO = 1
+    BEFORE = 2
+    AFTER = 3
+    BUILT = 4  # a build that runs in the background has ended; `a` is the program's id
+    REPLY = 5
+    # From the supervisor, while a call is held.
+    READ = 6  # `b` bytes at `a`
+    READ_TEXT = 7  # up to a NUL, or `b` bytes
+    WRITE = 8
+    INVOKE = 9  # function `a` with `b` bytes of scratch memory; the payload is the arguments, then the scratch's start
+    FIND = 10  # the ids of the handles in the payload
+    ADOPT = 11  # handle `a` as an object of kind `b` that was made out of the guard's sight
+    MODULE = 12  # the file that holds address `a`
+    VERDICT = 13  # `a` is made of `Answer` bits; with STOP, the call gives `status` and the result `b`
+
+
+class Answer(IntEnum):
+    PASS = 0
+    REMEMBER = 1  # calls of this shape need not be held again
+    FOLLOW = 2  # hold the call again once the driver has returned, as is always done if it failed
+    STOP = 4
+    TRAP = 8
+
+
+class Record(Structure):
+    """One call."""
+
+    _fields_ = (
+        ("sequence", c_uint64),
+        ("result", c_uint64),
+        ("function", c_uint16),
+        ("phase", c_uint8),
+        ("stopped", c_uint8),
+        ("status", c_int32),
+        ("unreadable", c_uint32),  # a bit for each parameter
+        ("site", c_uint32),  # the native stack, as an offset into the arena
+        ("script", c_uint32),  # the Python stack, likewise
+        ("arguments", c_uint64 * MAX_ARGUMENTS),
+        ("ids", c_uint64 * 3),
+        ("words", c_uint64 * 10),
+    )
+
+
+class Slot(Structure):
+    """One object, live or lately dead."""
+
+    _fields_ = (
+        ("handle", c_uint64),
+        ("id", c_uint64),
+        ("digest", c_uint64),  # equal for objects that no rule can tell apart
+        ("kind", c_uint8),
+        ("state", c_uint8),
+        ("foreign", c_uint8),  # its references are not counted: a root device, or made out of the guard's sight
+        ("lent", c_uint8),
+        ("chain", c_uint32),  # the next slot in its bucket, or in the free list
+        ("bindings", c_uint64),  # for a kernel, the address of its bindings in the program's own memory
+        ("binding_count", c_uint32),
+        ("mapping", c_uint32),  # the slot of a memory object's first mapping, or of a mapping's next
+        ("parent", c_uint64),
+        ("context", c_uint64),
+        ("size", c_uint64),  # of a buffer
+        ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
+        ("references", c_uint32),
+        ("children", c_uint32),
+        ("pins", c_uint32),
+        ("changes", c_uint32),  # builds of a program, statuses given to a user event
+        ("released_site", c_uint32),
+        ("released_script", c_uint32),
+        ("made", Record),
+    )
+
+
+class Binding(Structure):
+    _fields_ = (("how", c_uint64), ("size", c_uint64), ("value", c_uint64), ("id", c_uint64))
+
+
+class Frame(Structure):
+    """A stack in the arena is a count of these, in a word, and then the frames. Names are offsets of C strings."""
+
+    _fields_ = (("file", c_uint32), ("function", c_uint32), ("offset", c_uint64))  # a Python frame's offset is its line
+
+
+class Ending(Structure):
+    """How the process ended, as far as the guard saw."""
+
+    _fields_ = (
+        ("signal", c_int32),
+        ("code", c_int32),
+        ("address", c_uint64),
+        ("exited", c_int32),
+        ("status", c_int32),
+        ("thread", c_int32),  # the index of its ring, or -1 for a thread that never called OpenCL
+        ("site", c_uint32),
+    )
+
+
+class Header(Structure):
+    _fields_ = (
+        ("sequence", c_uint64),
+        ("last_work", c_uint64),  # the last call that succeeded and was neither a query nor clearing up
+        ("commands", c_uint64),
+        ("failed_creations", c_uint64),
+        ("skipped", c_uint64),  # calls that could not be checked
+        ("threads", c_uint32),
+        ("blind", c_uint32),  # objects may be made or changed out of the guard's sight
+        ("ending", Ending),
+    )
+
+
+class Region(Structure):
+    _fields_ = (
+        ("header", Header),
+        ("commands", Record * COMMANDS),
+        ("rings", Record * (RING * MAX_THREADS)),
+        ("slots", Slot * MAX_OBJECTS),
+        ("arena", c_uint8 * ARENA),
+    )
+
+
+class Message(Structure):
+    """`length` bytes of payload follow it."""
+
+    _fields_ = (("op", c_uint32), ("status", c_int32), ("a", c_uint64), ("b", c_uint64), ("length", c_uint64))

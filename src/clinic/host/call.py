@@ -1,0 +1,82 @@
+"""One OpenCL call, with its arguments by name."""
+
+from typing import NamedTuple
+
+from clinic.api import constants, queries
+from clinic.api.functions import FUNCTIONS, Function, Parameter
+from clinic.api.images import Format
+from clinic.api.types import Role
+from clinic.guard.channel import signed
+from clinic.guard.layout import Record
+
+
+class Site(NamedTuple):
+    """Where a call was made: the guard's numbers for its native and its Python stack."""
+
+    native: int
+    script: int
+    function: str  # a pattern for the name that stands in the line
+
+
+class Call:
+    """All of this comes from the call's record, so it serves for past calls too."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.function: Function = FUNCTIONS[record.function]
+        self.name = self.function.name
+        self._arguments: list[int] = record.arguments[:]
+
+    def __getitem__(self, name: str) -> int:
+        return self._arguments[self.function.by_name[name].position]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.function.by_name
+
+    def get(self, name: str) -> int:
+        """0 if the function has no such parameter."""
+        return self[name] if name in self.function.by_name else 0
+
+    @property
+    def site(self) -> Site:
+        return Site(self.record.site, self.record.script, self.name)
+
+    @property
+    def status(self) -> int:
+        status: int = self.record.status
+        return status
+
+    def count_of(self, parameter: Parameter) -> tuple[str, int]:
+        """The name and the value of the count that goes with a list."""
+        return self.function.parameters[parameter.link].name, self._arguments[parameter.link]
+
+    def words(self, name: str) -> tuple[int, ...]:
+        """What a pointer to sizes or to a struct points to. Nothing if it is NULL."""
+        parameter = self.function.by_name[name]
+        count = min(self.count_of(parameter)[1], 3) if parameter.role == Role.DIMENSIONS else parameter.words
+        return tuple(self.record.words[parameter.word_slot : parameter.word_slot + count]) if self[name] else ()
+
+    def is_unreadable(self, parameter: Parameter) -> bool:
+        return bool(self.record.unreadable >> parameter.position & 1)
+
+    def shown(self, parameter: Parameter) -> str:
+        """An argument as it would be written in C."""
+        value, type_ = self[parameter.name], parameter.type
+        if type_ in constants.BITS:
+            return constants.bit_names(type_, value)
+        if type_ in ("enum", "query"):
+            return queries.query_name(value) if type_ == "query" else constants.enum_name(value)
+        if type_ == "blocking":
+            return "CL_TRUE" if value else "CL_FALSE"
+        if type_ in ("u32", "count", "size", "i32"):
+            return str(signed(value) if type_ == "i32" else value)
+        if value and parameter.role in (Role.WORDS, Role.DIMENSIONS) and not self.is_unreadable(parameter):
+            words = self.words(parameter.name)
+            return str(Format.from_word(words[0])) if type_ == "format" else f"{{{', '.join(map(str, words))}}}"
+        return f"{value:#x}" if value else "NULL"
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(self.shown, self.function.parameters))})"
+
+    def with_names(self) -> str:
+        return f"{self.name}({', '.join(f'{p.name}={self.shown(p)}' for p in self.function.parameters)})"

@@ -1,0 +1,121 @@
+"""Turns all that is known of a process that has ended into findings."""
+
+import itertools
+from collections.abc import Iterable
+
+from clinic.findings.model import Detail, Finding, Location, Related
+from clinic.findings.rules import Rule
+from clinic.findings.text import place_name
+from clinic.guard.region import Stack
+from clinic.host.call import Call, Site
+from clinic.host.ledger import Incident, Ledger
+from clinic.host.places import Places
+from clinic.host.postmortem import CRASH, Death
+from clinic.host.process import Process
+
+_SKIPPED = 77  # the exit status by which a test says that it does not apply
+_NEAR_THE_END = 64  # calls
+
+
+class Writer:
+    def __init__(self, process: Process, places: Places) -> None:
+        self._region = process.region
+        self._places = places
+
+    def _related(self, places: Iterable[tuple[Site, str]]) -> list[Related]:
+        related = []
+        for site, message in places:
+            if found := self._places.users(self._region.stack(site.native, site.script), site.function):
+                suffix = f" (called from {place_name(found[1])})" if found[1:] else ""
+                related.append(Related(found[0], message + suffix))
+        return related
+
+    def _finding(self, rule: Rule, message: str, call: Call | None, stack: Stack) -> Finding:
+        location, *callers = self._places.users(stack, call.name if call else None) or [Location()]
+        return Finding(
+            rule.name,
+            rule.severity,
+            rule.blame,
+            message,
+            call=call.name if call else None,
+            location=location if location != Location() else None,
+            related=[Related(caller, "called from here") for caller in callers],
+        )
+
+    def incident(self, incident: Incident, ledger: Ledger) -> Finding:
+        problem, call = incident.problem, incident.call
+        finding = self._finding(
+            incident.rule, problem.message, call, self._region.stack(call.site.native, call.site.script)
+        )
+        finding.severity = ledger.severity(incident)
+        finding.blame = problem.blame or incident.rule.blame
+        finding.help, finding.spec = problem.help, call.function.spec
+        has_status = call.function.result == "i32" or "errcode_ret" in call
+        finding.error = incident.error if has_status else None
+        finding.count = 1 if incident.tolerated else incident.count
+        finding.related += self._related([*problem.related, *incident.consequences.items()])
+        finding.details = [*problem.details, *incident.details]
+        if finding.severity != "note" and not finding.details:
+            finding.details.append(Detail("call", call.with_names()))
+        return finding
+
+    def death(self, death: Death) -> Finding:
+        finding = self._finding(death.rule, death.message, death.call, death.stack)
+        finding.help, finding.details = death.help, death.details
+        finding.related += self._related(death.related)
+        return finding
+
+
+def _is_last_word(incident: Incident, process: Process) -> bool:
+    """Whether the program did nothing after this failure but ask, clear up and end."""
+    header, function = process.region.header, incident.call.function
+    if not incident.failed or incident.last_sequence < header.last_work:
+        return False
+    later = (r for r in itertools.chain(*process.region.rings()) if r.sequence > incident.last_sequence)
+    if any(record.function == function.number and not record.status for record in later):
+        return False
+    return not function.is_query or header.sequence - incident.last_sequence < _NEAR_THE_END
+
+
+def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None:
+    """The incident that a crash is a consequence of."""
+    incidents = sorted(ledger.incidents.values(), key=lambda incident: -incident.last_sequence)
+    for incident in incidents:
+        if death.in_flight and incident.last_sequence == death.in_flight.record.sequence:
+            return incident
+    if death.rule is not CRASH:
+        return None
+    if death.owner == "kernel" and death.call and process.region.header.ending.address < 1 << 32:
+        for incident in incidents:
+            if site := incident.null_bindings.get(death.call.record.ids[1]):
+                ledger.add_consequence(incident, site, "so the kernel was given NULL here")
+                return incident
+    failures = (incident for incident in incidents if _is_last_word(incident, process))
+    return next(failures, None) if death.owner == "program" else None
+
+
+def conclude(
+    process: Process, ledger: Ledger, places: Places, death: Death | None, status: int | None
+) -> list[tuple[object, Finding]]:
+    """Each finding comes with its subject, which tells it from others of its rule at its place."""
+    writer = Writer(process, places)
+    cause = _cause_of(death, process, ledger) if death and death.rule.severity == "error" else None
+    if cause:
+        cause.mattered = True
+    ending = process.region.header.ending
+    if not death and (ending.status if ending.exited else status or 0) not in (0, _SKIPPED):
+        last = [incident for incident in ledger.incidents.values() if _is_last_word(incident, process)]
+        if last and not any(ledger.severity(incident) == "error" for incident in last):
+            # What a program asks after a failure is part of reporting it.
+            max(last, key=lambda each: (not each.call.function.is_query, each.last_sequence)).mattered = True
+
+    findings: list[tuple[object, Finding]] = []
+    for incident in ledger.incidents.values():
+        finding = writer.incident(incident, ledger)
+        findings.append((incident.problem.subject, finding))
+        if death and incident is cause:
+            crash = writer.death(death)
+            if crash.location and crash.location != finding.location:
+                finding.related.append(Related(crash.location, f"and the program {death.event} here"))
+            finding.details += [Detail("then", death.message), *(d for d in death.details if d.title == "stack")]
+    return [*findings, (death.message, writer.death(death))] if death and not cause else findings

@@ -1,0 +1,210 @@
+"""Decides what becomes of each call that a guard holds."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from typing import NamedTuple
+
+from clinic.api import codes
+from clinic.api import constants as cl
+from clinic.api.types import Kind
+from clinic.findings.model import Detail
+from clinic.findings.rules import Rule, register
+from clinic.guard.channel import Gone
+from clinic.guard.layout import Answer, Op
+from clinic.host import builds, narrowing, rules
+from clinic.host.call import Call
+from clinic.host.held import HeldCall
+from clinic.host.ledger import Incident, Ledger
+from clinic.host.problem import Check, Problem, checks_for
+from clinic.host.process import Process
+from clinic.targets.drivers import Target
+
+INTERNAL_ERROR = register(
+    Rule(
+        "internal-error",
+        "note",
+        "unknown",
+        """Clinic itself failed while it checked a call.
+
+        The call went to the driver unchecked. This is a bug in Clinic, and says nothing about the program.
+        """,
+    )
+)
+
+# These change what we know of programs or drivers, so each one is held, before the driver and after it.
+_FOLLOWED = {"clCreateProgramWithSource", "clBuildProgram", "clCompileProgram", "clLinkProgram", "clGetPlatformIDs"}
+_BUILD_FAILURES = {"clBuildProgram": "CL_BUILD_PROGRAM_FAILURE", "clCompileProgram": "CL_COMPILE_PROGRAM_FAILURE"}
+
+
+class Policy(NamedTuple):
+    rules: frozenset[str]
+    pass_through: bool = False
+    target: Target | None = None
+    on_first_error: Callable[[Process, Ledger, Incident], None] | None = None  # then the call traps
+    cache: bool = True
+
+
+class _Verdict(NamedTuple):
+    bits: int
+    status: int = 0
+    result: int = 0
+
+
+class _Passed(NamedTuple):
+    """A call that broke a rule and went to the driver all the same."""
+
+    sequence: int
+    check: Check
+    incident: Incident | None  # None if the rule is switched off
+    is_cacheable: bool
+
+
+class Examiner:
+    def __init__(self, process: Process, policy: Policy, trap: threading.Lock) -> None:
+        self.process = process
+        self.ledger = Ledger()
+        self._policy = policy
+        self._trap = trap  # taken by the first error in any process
+        self._passed: dict[int, _Passed] = {}  # by the offset of the record
+
+    def serve(self) -> None:
+        """Returns when the process has ended."""
+        channel = self.process.channel
+        try:
+            while True:
+                channel.answer(*self._handle(*channel.next_request()))
+        except Gone:
+            return
+
+    def _handle(self, op: int, subject: int) -> _Verdict:
+        try:
+            if op == Op.BUILT:
+                return self._built(subject)
+            call = HeldCall(self.process, self.process.region.record(subject))
+            return self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
+        except Gone:
+            raise
+        except Exception as error:
+            problem = Problem(
+                f"Clinic failed while it checked a call, and let it pass: {error!r}",
+                "please report this, with the traceback",
+                details=[Detail("traceback", traceback.format_exc())],
+            )
+            self.ledger.record(INTERNAL_ERROR, problem, Call(self.process.region.record(subject * (op != Op.BUILT))))
+            return _Verdict(Answer.PASS)
+
+    def _before(self, call: HeldCall, offset: int) -> _Verdict:
+        self._passed.pop(offset, None)
+        trap = 0
+        for check in checks_for(call.function, after=False):
+            problem = check.function(call)
+            if not problem:
+                continue
+            if check.rule.severity == "note" and not check.lenient:
+                self._remark(check, problem, call)
+                continue
+            incident = self._record(check, problem, call)
+            self._passed[offset] = _Passed(call.record.sequence, check, incident, call.is_cacheable)
+            if check.lenient or check.rule.severity == "warning":
+                continue
+            trap = self._trap_for(incident)
+            if incident and not self._policy.pass_through:
+                self.ledger.record_failure(incident, call)
+                return _Verdict(Answer.STOP | trap, codes.BY_NAME[problem.error or check.rule.error or ""].value)
+            return _Verdict(Answer.FOLLOW | trap)
+
+        if self._policy.target and (narrowed := narrowing.answer(call, self._policy.target)):
+            return self._answer_in_place(call, *narrowed)
+        if call.name in _BUILD_FAILURES:
+            builds.note_build_start(call)
+        if call.name == "clSetKernelArg" and rules.arguments.binds_no_buffer(call):
+            self.ledger.record_null_binding(call)
+        if call.function.is_command and call.kernel:
+            _ = call.kernel.name  # a post-mortem cannot ask for it
+        if call.name in _FOLLOWED or offset in self._passed:
+            return _Verdict(Answer.FOLLOW)
+        self.ledger.record_success(call)
+        return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
+
+    def _pass(self, is_cacheable: bool) -> _Verdict:
+        return _Verdict(Answer.REMEMBER if is_cacheable and self._policy.cache else Answer.PASS)
+
+    def _answer_in_place(self, call: HeldCall, status: int, result: int) -> _Verdict:
+        call.record.status = status
+        trap = self._explain(call) if status else 0
+        return _Verdict(Answer.STOP | trap, status, result)
+
+    def _after(self, call: HeldCall, offset: int) -> _Verdict:
+        passed = self._passed.pop(offset, None)
+        if passed and passed.sequence != call.record.sequence:
+            passed = None
+        is_sound = not passed or passed.check.lenient or passed.check.rule.severity == "warning"
+        if is_sound or not call.status:
+            self._note_outcome(call, is_sound=is_sound)
+        if not passed:
+            if not call.status and call.name in _BUILD_FAILURES and call["pfn_notify"]:
+                return self._built(call.record.ids[0])
+            return _Verdict(self._explain(call) if call.status else Answer.PASS)
+        if passed.incident and call.status:
+            if not passed.incident.failed and passed.incident.call.record.sequence == call.record.sequence:
+                passed.incident.error = codes.code_of(call.status).name
+            self.ledger.record_failure(passed.incident, call)
+            return _Verdict(self._trap_for(passed.incident))
+        if not passed.check.lenient or call.status:
+            return _Verdict(Answer.PASS)
+        if passed.incident:
+            passed.incident.tolerated = True
+        self.ledger.record_success(call)
+        return self._pass(passed.is_cacheable and call.name not in _FOLLOWED)
+
+    def _note_outcome(self, call: HeldCall, *, is_sound: bool) -> None:
+        if call.name in _BUILD_FAILURES:
+            if not is_sound:  # the driver took a call that it should have refused
+                builds.note_build_start(call)
+            builds.note_build_end(call)
+        elif call.name in ("clCreateProgramWithSource", "clLinkProgram") and call.record.result:
+            builds.note_new_program(call)
+        elif call.name == "clGetPlatformIDs" and call["platforms"] and not call.status:
+            narrowing.platforms(call)
+
+    def _built(self, identity: int) -> _Verdict:
+        """A build with a callback may fail after its call has returned."""
+        program = builds.Program.with_id(self.process, identity)
+        call = program.build.pending if program else None
+        if not program or not call:
+            return _Verdict(Answer.PASS)
+        statuses = [program.build_status(device) for device in program.devices]
+        if cl.BUILD_ERROR not in statuses:
+            return _Verdict(Answer.PASS)
+        program.build.pending = None
+        call.record.status = codes.BY_NAME[_BUILD_FAILURES[call.name]].value
+        return _Verdict(self._explain(call))
+
+    def _explain(self, call: HeldCall) -> int:
+        """Finds the reason for a failure that came from the driver."""
+        for check in checks_for(call.function, after=True):
+            if problem := check.function(call):
+                incident = self._record(check, problem._replace(error=codes.code_of(call.status).name), call)
+                if incident:
+                    self.ledger.record_failure(incident, call)
+                return self._trap_for(incident)
+        return Answer.PASS
+
+    def _record(self, check: Check, problem: Problem, call: HeldCall) -> Incident | None:
+        is_wanted = check.rule.name in self._policy.rules
+        return self.ledger.record(check.rule, problem, call) if is_wanted else None
+
+    def _remark(self, check: Check, problem: Problem, call: HeldCall) -> None:
+        """A note does not keep a shape from being approved, so it is not counted."""
+        if incident := self._record(check, problem, call):
+            incident.tolerated = True
+
+    def _trap_for(self, incident: Incident | None) -> int:
+        notify = self._policy.on_first_error
+        if not notify or not incident or self.ledger.severity(incident) != "error":
+            return Answer.PASS
+        if not self._trap.acquire(blocking=False):
+            return Answer.PASS
+        notify(self.process, self.ledger, incident)
+        return Answer.TRAP

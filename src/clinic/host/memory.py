@@ -1,0 +1,91 @@
+"""Buffers, images and pipes, as the calls that made them describe them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from clinic.api import constants as cl
+from clinic.api.images import IMAGE_TYPES, Descriptor, Format
+from clinic.host.call import Call
+from clinic.host.objects import Object
+
+KERNEL_ACCESS = cl.MEM_READ_WRITE | cl.MEM_WRITE_ONLY | cl.MEM_READ_ONLY
+HOST_ACCESS = cl.MEM_HOST_WRITE_ONLY | cl.MEM_HOST_READ_ONLY | cl.MEM_HOST_NO_ACCESS
+
+
+def descriptor_of(call: Call) -> Descriptor:
+    """The shape that any of the functions that make an image was asked for."""
+    if "image_desc" in call:
+        return Descriptor.from_words(call.words("image_desc"))
+    image_type = cl.MEM_OBJECT_IMAGE3D if "image_depth" in call else cl.MEM_OBJECT_IMAGE2D
+    return Descriptor(image_type, *(call.get(field) for field in Descriptor._fields[1:]))
+
+
+def format_of(call: Call) -> Format:
+    return Format.from_word(call.words("image_format")[0])
+
+
+class Memory(Object):
+    """Of one that an extension made, nothing is known: its `sort` is None and its size 0."""
+
+    @property
+    def sort(self) -> str | None:
+        """`buffer`, `image` or `pipe`."""
+        return self.made.function.result if self.made and self.made.function.is_core else None
+
+    @property
+    def noun(self) -> str:
+        if self.descriptor:
+            return IMAGE_TYPES[self.descriptor.image_type].noun
+        return "sub-buffer" if self.is_sub_buffer else self.sort or super().noun
+
+    @property
+    def size(self) -> int:
+        size: int = self.slot.size
+        return size
+
+    @property
+    def is_sub_buffer(self) -> bool:
+        return self.made is not None and self.made.name == "clCreateSubBuffer"
+
+    @property
+    def origin(self) -> int:
+        """Where a sub-buffer starts in its parent."""
+        return self.made.words("buffer_create_info")[0] if self.made and self.is_sub_buffer else 0
+
+    @property
+    def parent(self) -> "Memory | None":
+        """The buffer or image whose storage this one uses."""
+        parent = Memory.with_id(self.process, self.slot.parent)
+        return parent if parent and parent.kind == self.kind else None
+
+    @property
+    def storage(self) -> int:
+        """Equal for a buffer and its sub-buffers."""
+        return int(self.slot.parent) if self.is_sub_buffer else self.id
+
+    @property
+    def flags(self) -> int:
+        """With those that it inherits."""
+        flags = self.made.get("flags") if self.made else 0
+        if parent := self.parent:
+            flags |= sum(parent.flags & group for group in (KERNEL_ACCESS, HOST_ACCESS) if not flags & group)
+        return flags
+
+    @cached_property
+    def descriptor(self) -> Descriptor | None:
+        """None for a mipmapped image too, since its origins and regions follow an extension's rules."""
+        found = descriptor_of(self.made) if self.made and self.sort == "image" else None
+        return found if found and found.image_type in IMAGE_TYPES and found.num_mip_levels <= 1 else None
+
+    @property
+    def format(self) -> Format | None:
+        return format_of(self.made) if self.made and self.sort == "image" else None
+
+    def mappings(self) -> Iterator[Call]:
+        """The calls that mapped it and have not been undone."""
+        index, seen = self.slot.mapping, set()
+        while index and index not in seen:
+            seen.add(index)
+            mapping = self.process.region.slot_at(index)
+            yield Call(mapping.made)
+            index = mapping.mapping

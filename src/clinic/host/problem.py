@@ -1,0 +1,79 @@
+"""What a host rule is, and what it returns."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from clinic.api.functions import CORE, Function
+from clinic.findings.model import Blame, Detail, Severity
+from clinic.findings.rules import Rule, register
+from clinic.host.call import Site
+from clinic.host.held import HeldCall
+
+
+class Problem(NamedTuple):
+    message: str
+    help: str
+    error: str | None = None  # in place of the rule's
+    related: Sequence[tuple[Site, str]] = ()
+    details: Sequence[Detail] = ()
+    subject: Hashable = None  # tells apart problems of one rule at one place; without it they count as repeats
+    blame: Blame | None = None  # in place of the rule's
+    follows: Sequence[Hashable] = ()  # what an earlier failure may have denied the program, making this its consequence
+    so: str = ""  # the label for that consequence
+    denies: Sequence[Hashable] = ()  # what this failure takes from the program, besides the call's own results
+    unless: Hashable = None  # it was only a probe if the program ever achieves this
+    probe: bool = False
+
+
+CheckFunction = Callable[[HeldCall], Problem | None]
+
+
+class Check(NamedTuple):
+    rule: Rule
+    function: CheckFunction
+    on: Callable[[Function], bool]
+    after: bool  # it explains a failure that the driver has returned, and is not run before the call
+    lenient: bool  # the driver gets the call all the same, and it is a note if the driver accepts it
+
+
+_CHECKS: list[Check] = []
+
+
+def taking(*names: str) -> Callable[[Function], bool]:
+    """Functions that have a parameter of any of these names or types."""
+    return lambda function: any(p.name in names or p.type in names for p in function.parameters)
+
+
+def rule(
+    name: str,
+    on: str | Callable[[Function], bool],
+    error: str | None = None,
+    *,
+    also: Iterable[str] = (),
+    severity: Severity = "error",
+    blame: Blame = "host",
+    probe: bool = False,
+    after: bool = False,
+    lenient: bool = False,
+) -> Callable[[CheckFunction], CheckFunction]:
+    """Registers a check for the functions that `on` matches. Checks run in the order in which they are registered.
+
+    The first error ends the checking of a call, so each check may rely on those before it. A check may read only what
+    is in the call's shape (see `api.types.Role`), unless it clears `call.is_cacheable`.
+    """
+
+    def decorate(function: CheckFunction) -> CheckFunction:
+        registered = register(Rule(name, severity, blame, function.__doc__ or "", error, probe, tuple(also)))
+        applies = (lambda each: bool(re.fullmatch(on, each.name))) if isinstance(on, str) else on
+        _CHECKS.append(Check(registered, function, applies, after, lenient))
+        return function
+
+    return decorate
+
+
+@cache
+def checks_for(function: Function, *, after: bool) -> list[Check]:
+    applicable = (check for check in _CHECKS if check.after == after and check.on(function))
+    return [check for check in applicable if function in CORE or check.rule.blame == "unknown"]

@@ -1,0 +1,24 @@
+"""The rules for host code. They run in this order, and each may rely on the calls that those before it let pass."""
+
+# isort: off
+from clinic.host.rules import handles, lists, platforms, flags, properties, queries, programs, arguments, launches
+from clinic.host.rules import buffers, rectangles, images, image_regions, maps, events, unexplained
+
+__all__ = [
+    "arguments",
+    "buffers",
+    "events",
+    "flags",
+    "handles",
+    "image_regions",
+    "images",
+    "launches",
+    "lists",
+    "maps",
+    "platforms",
+    "programs",
+    "properties",
+    "queries",
+    "rectangles",
+    "unexplained",
+]

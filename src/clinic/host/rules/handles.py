@@ -1,0 +1,281 @@
+"""Handles that are no live object of the right kind and context."""
+
+from collections.abc import Hashable
+
+from clinic.api.functions import Function
+from clinic.api.types import Kind, Role
+from clinic.findings.words import with_article
+from clinic.guard.layout import State
+from clinic.host.builds import Program
+from clinic.host.held import Given, HeldCall
+from clinic.host.memory import Memory
+from clinic.host.objects import Device, Object
+from clinic.host.problem import Problem, rule
+
+_ERRORS = {
+    Kind.PLATFORM: "CL_INVALID_PLATFORM",
+    Kind.DEVICE: "CL_INVALID_DEVICE",
+    Kind.CONTEXT: "CL_INVALID_CONTEXT",
+    Kind.QUEUE: "CL_INVALID_COMMAND_QUEUE",
+    Kind.MEMORY: "CL_INVALID_MEM_OBJECT",
+    Kind.SAMPLER: "CL_INVALID_SAMPLER",
+    Kind.PROGRAM: "CL_INVALID_PROGRAM",
+    Kind.KERNEL: "CL_INVALID_KERNEL",
+    Kind.EVENT: "CL_INVALID_EVENT",
+}
+_ERRORS_BY_PARAMETER = {"event_wait_list": "CL_INVALID_EVENT_WAIT_LIST", "image_desc": "CL_INVALID_IMAGE_DESCRIPTOR"}
+_CODES = (*_ERRORS.values(), *_ERRORS_BY_PARAMETER.values())
+
+# The loader picks a platform, and a kernel that was built for one device needs none named.
+_MAY_BE_NULL = {
+    ("clGetPlatformInfo", "platform"),
+    ("clGetDeviceIDs", "platform"),
+    ("clGetExtensionFunctionAddressForPlatform", "platform"),
+    ("clGetKernelWorkGroupInfo", "device"),
+    ("clGetKernelSubGroupInfo", "device"),
+}
+
+
+def _has_handles(function: Function) -> bool:
+    return bool(function.handles) or function.makes == Kind.CONTEXT
+
+
+def _error(given: Given) -> str:
+    return _ERRORS_BY_PARAMETER.get(given.parameter.name, _ERRORS[given.kind])
+
+
+def _needed(given: Given) -> str:
+    sort = given.parameter.type.removesuffix("[]")
+    return sort if sort in ("buffer", "image", "pipe") else given.kind.noun
+
+
+def _problem(given: Given, message: str, help: str) -> Problem:
+    losses: list[Hashable] = [("handle", given.kind, given.handle)]
+    related = given.object.history() if given.object else []
+    so = f"so this call got no {_needed(given)}"
+    return Problem(message, help, _error(given), related, subject=given.parameter.name, follows=losses, so=so)
+
+
+def _count_hint(call: HeldCall, given: Given) -> str | None:
+    """For an entry after the first, the count is as likely to be wrong as the entry."""
+    if given.parameter.role != Role.HANDLES or given.label.endswith("[0]"):
+        return None
+    name, count = call.count_of(given.parameter)
+    return f"`{name}` is {count}: fill in that many entries, or pass the number that the list really has"
+
+
+def pointed_to(call: HeldCall, address: int) -> Object | None:
+    """The live object whose handle is stored at an address."""
+    content = call.process.channel.read_words(address, 1)
+    found = call.view(call.process.channel.find(content)[0]) if content else None
+    return found if found and not found.is_dead else None
+
+
+@rule("null-handle", _has_handles, also=_CODES)
+def null_handle(call: HeldCall) -> Problem | None:
+    """A handle is NULL.
+
+    The variable was never filled in. If a call that failed left it NULL, that call is reported instead.
+
+    Bad:
+        cl_event done = NULL;
+        clWaitForEvents(1, &done);
+    Good:
+        cl_event done = NULL;
+        clEnqueueMarkerWithWaitList(queue, 0, NULL, &done);
+        clWaitForEvents(1, &done);
+    """
+    for given in call.given:
+        if not given.handle and (call.name, given.label) not in _MAY_BE_NULL:
+            needed = _needed(given)
+            help = _count_hint(call, given) or f"make the {needed} before this call, and keep its handle here"
+            if call.name.startswith("clRelease"):
+                help = "unlike `free`, a release does not accept NULL: test the handle first"
+            return _problem(given, f"`{given.label}` is NULL, where {with_article(needed)} is needed", help)
+    return None
+
+
+@rule("unknown-handle", _has_handles, also=_CODES)
+def unknown_handle(call: HeldCall) -> Problem | None:
+    """A handle is no OpenCL object at all.
+
+    The loader reads through every handle, so without Clinic this is usually a crash inside `libOpenCL`.
+
+    Bad:
+        clFinish((cl_command_queue)&queue);
+    Good:
+        clFinish(queue);
+    """
+    for given in call.given:
+        if given.handle and not given.object:
+            message = f"`{given.label}` is {given.handle:#x}, which is no {_needed(given)}"
+            inner = pointed_to(call, given.handle)
+            if inner and inner.kind == given.kind:
+                return _problem(given, f"{message} but the address of one", "pass the handle itself, without `&`")
+            help = "it was never set, was overwritten, or was released long ago"
+            if given.parameter.role == Role.IMAGE_DESCRIPTOR:
+                help = "zero the whole `cl_image_desc` before you fill it in"
+            return _problem(given, message, _count_hint(call, given) or help)
+    return None
+
+
+@rule("released-too-often", "clRelease.*", also=_ERRORS.values())
+def released_too_often(call: HeldCall) -> Problem | None:
+    """An object is released although the program holds no reference to it.
+
+    Making an object and retaining it each give one reference. An info query gives none.
+
+    Bad:
+        clReleaseMemObject(buffer);
+        clReleaseMemObject(buffer);
+    Good:
+        clRetainMemObject(buffer);
+        clReleaseMemObject(buffer);
+        clReleaseMemObject(buffer);
+    """
+    given = call.given[0]
+    found = given.object
+    if not found or found.kind != given.kind or found.slot.state == State.LIVE:
+        return None
+    help = "release it once for its creation and once for each retain"
+    if found.slot.lent:
+        help += "; a handle from an info query comes without a reference, so retain it or do not release it"
+    return _problem(given, f"the {found.noun} is released again after its last reference has gone", help)
+
+
+@rule("released-handle", _has_handles, also=_CODES)
+def released_handle(call: HeldCall) -> Problem | None:
+    """An object is used after its last reference was released.
+
+    Bad:
+        clReleaseMemObject(buffer);
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
+    Good:
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
+        clReleaseMemObject(buffer);
+    """
+    for given in call.given:
+        if given.object and given.object.is_dead and given.object.kind == given.kind:
+            message = f"`{given.label}` is {with_article(given.object.noun)} that has been released"
+            help = "release it after its last use, or retain it for as long as this copy of the handle is kept"
+            return _problem(given, message, help)
+    return None
+
+
+@rule("wrong-handle-kind", _has_handles, also=_CODES)
+def wrong_handle_kind(call: HeldCall) -> Problem | None:
+    """A handle is an object of another kind than the parameter takes.
+
+    Buffers and images are both a `cl_mem`, so the compiler cannot tell them apart.
+
+    Bad:
+        clEnqueueReadBuffer(queue, image, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
+    Good:
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
+    """
+    for given in call.given:
+        found, needed = given.object, _needed(given)
+        if not found:
+            continue
+        is_other_sort = isinstance(found, Memory) and needed != found.kind.noun and found.sort not in (None, needed)
+        if found.kind != given.kind or is_other_sort:
+            message = f"`{given.label}` is {with_article(found.noun)}, where {with_article(needed)} is needed"
+            help = f"pass {with_article(needed)}"
+            help += f", or use the function for {found.noun}s" if found.kind == given.kind else ""
+            if found.kind != given.kind and found.kind > Kind.DEVICE:
+                help += "; if this was one, it has been released and its address given to another object"
+            return _problem(given, message, _count_hint(call, given) or help)
+    return None
+
+
+@rule("released-while-attached", _has_handles, severity="warning")
+def released_while_attached(call: HeldCall) -> Problem | None:
+    """An object is used after its last reference was released, and only other objects keep it alive.
+
+    Drivers keep a context for its queues, or a program for its kernels, so this works until those go too.
+
+    Bad:
+        clReleaseProgram(program);
+        clCreateKernel(program, "scale", &err);
+    Good:
+        clReleaseProgram(program);
+        clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
+        clCreateKernel(program, "scale", &err);
+    """
+    for given in call.given:
+        if given.object and given.object.slot.state == State.ATTACHED:
+            message = f"`{given.label}` has been released, and lives on only for the objects that were made from it"
+            help = f"release the {given.object.noun} after its last use"
+            return Problem(message, help, related=given.object.history(), subject=given.parameter.name)
+    return None
+
+
+def context_conflict(first: Object, second: Object, names: tuple[str, str]) -> Problem | None:
+    ours, theirs = first.context, second.context
+    if not ours or not theirs or ours.id == theirs.id:
+        return None
+    related = [place for each in (second, first) if each.kind != Kind.CONTEXT for place in each.history()]
+    related += theirs.history(f"the {second.noun}'s context") + ours.history("the other context")
+    message = f"{names[1]} belongs to another context than {names[0]}"
+    help = "make both in one context; between contexts, data has to go through the host"
+    return Problem(message, help, "CL_INVALID_CONTEXT", related, subject=names[1].partition("[")[0])
+
+
+@rule(
+    "context-mismatch",
+    lambda function: function.is_command or len(function.handles) > 1 or "Wait" in function.name,
+    also=["CL_INVALID_CONTEXT"],
+)
+def context_mismatch(call: HeldCall) -> Problem | None:
+    """The objects in one call belong to different contexts.
+
+    Two contexts share nothing, even on the same device.
+
+    Bad:
+        cl_context other = clCreateContext(NULL, 1, &device, NULL, NULL, &err);
+        cl_mem input = clCreateBuffer(other, 0, sizeof data, NULL, &err);
+        clEnqueueWriteBuffer(queue, input, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
+    Good:
+        cl_mem input = clCreateBuffer(context, 0, sizeof data, NULL, &err);
+        clEnqueueWriteBuffer(queue, input, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
+    """
+    owned = [(given.label, given.object) for given in call.given if given.object and given.object.slot.context]
+    for label, other in owned[1:]:
+        if other.slot.context != owned[0][1].slot.context:
+            return context_conflict(owned[0][1], other, (f"`{owned[0][0]}`", f"`{label}`"))
+    return None
+
+
+@rule(
+    "device-not-in-context",
+    lambda function: {Kind.DEVICE} < {parameter.kind for parameter in function.handles} - {Kind.PLATFORM},
+    "CL_INVALID_DEVICE",
+)
+def device_not_in_context(call: HeldCall) -> Problem | None:
+    """A device is not one of those that the context or the program was made for.
+
+    Bad:
+        clCreateCommandQueue(context, other_device(), 0, &err);
+    Good:
+        clCreateCommandQueue(context, device, 0, &err);
+    """
+    owner = call.object("program", Program) or call.context
+    if not owner:
+        return None
+    for given in call.given:
+        device = given.object
+        if not isinstance(device, Device):
+            continue
+        members = owner.devices
+        if members and device.root not in {each.root for each in members} and _are_placed([device, *members]):
+            names = ", ".join(f"`{each.name}`" for each in members)
+            message = f"`{given.label}` (`{device.name}`) is not a device of the {owner.noun}, which has {names}"
+            help = f"use one of the {owner.noun}'s devices, or name this one when the {owner.noun} is made"
+            return Problem(message, help, related=owner.history())
+    return None
+
+
+def _are_placed(devices: list[Device]) -> bool:
+    """False if there is a sub-device among them whose parent the guard did not see."""
+    unseen = (device for device in devices if device.slot.foreign and device.version >= (1, 2))
+    return not any(device.number("CL_DEVICE_PARENT_DEVICE") for device in unseen)

@@ -1,0 +1,326 @@
+"""Launches: what is bound to the kernel, and the shape of the range."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+
+from clinic.api.types import Kind
+from clinic.findings.words import by, counted, listed
+from clinic.guard.channel import words
+from clinic.guard.layout import Bound
+from clinic.host.held import HeldCall
+from clinic.host.kernels import Kernel
+from clinic.host.ledger import achievement
+from clinic.host.objects import Device
+from clinic.host.problem import CheckFunction, Problem, rule
+from clinic.host.rules.platforms import failed_with
+
+_LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
+_RANGES = "clEnqueueNDRangeKernel|clGetKernelSuggestedLocalWorkSize"
+_FIT = "take the limit from `CL_KERNEL_WORK_GROUP_SIZE`, or pass NULL to let the driver choose"
+
+
+class Launch:
+    def __init__(self, call: HeldCall, kernel: Kernel, device: Device) -> None:
+        self.call = call
+        self.kernel = kernel
+        self.device = device
+        is_task = "work_dim" not in call
+        self.items = (1,) if is_task else call.words("global_work_size")
+        self.group = (1,) if is_task else call.words("local_work_size") if "local_work_size" in call else ()
+
+    @property
+    def required_group(self) -> tuple[int, ...]:
+        sides = words(self.kernel.info("CL_KERNEL_COMPILE_WORK_GROUP_SIZE", self.device.handle))
+        return sides if all(sides) else ()
+
+    def misfit(self, message: str, help: str) -> Problem:
+        """Tuners try sizes on purpose, so this is a note if the same kernel also runs."""
+        return Problem(message, help, subject=self.kernel.name, unless=achievement(self.call))
+
+
+def _on_launch(check: Callable[[Launch], Problem | None]) -> CheckFunction:
+    @wraps(check)
+    def checked(call: HeldCall) -> Problem | None:
+        return check(Launch(call, call.kernel, call.device)) if call.kernel and call.device else None
+
+    return checked
+
+
+@rule("argument-unset", f"{_LAUNCHES}|{_RANGES}", "CL_INVALID_KERNEL_ARGS")
+def argument_unset(call: HeldCall) -> Problem | None:
+    """A kernel is launched with a parameter that was never set.
+
+    Arguments belong to one kernel object. A second object for the same function starts with none, and PyOpenCL makes
+    a new one each time that `program.name` is looked up.
+
+    Bad:
+        cl_kernel second = clCreateKernel(program, "scale", &err);
+        clEnqueueTask(queue, second, 0, NULL, NULL);
+    Good:
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    """
+    kernel = call.kernel
+    if not kernel or kernel.slot.foreign or call.process.region.header.blind:
+        return None
+    bindings = kernel.bindings()
+    unset = [index for index, binding in enumerate(bindings) if binding.how == Bound.NOTHING]
+    if not unset:
+        return None
+    parameters = [kernel.parameter(index) for index in unset]
+    names = listed(f"{index} (`{each}`)" if each else str(index) for index, each in zip(unset, parameters, strict=True))
+    help = "call `clSetKernelArg` for each parameter before the launch"
+    if len(unset) == len(bindings):
+        help += "; arguments that were set on another object for the same kernel do not count"
+        help += ", and PyOpenCL makes one at each `program.name`" * bool(call.site.script)
+    elif any(each and each.kind == "local" for each in parameters):
+        help += "; a `local` pointer needs its size in bytes, and NULL"
+    message = f"`{kernel.name}` is launched without argument{'s' * (len(unset) > 1)} {names}"
+    lost = [("argument", kernel.id, index) for index in unset]
+    so = "so this launch lacked an argument"
+    return Problem(message, help, related=kernel.history(), subject=kernel.name, follows=lost, so=so)
+
+
+@rule("argument-released", _LAUNCHES, "CL_INVALID_KERNEL_ARGS")
+def argument_released(call: HeldCall) -> Problem | None:
+    """A kernel is launched with a buffer, an image or a sampler that has been released since it was set.
+
+    Setting an argument takes no reference. Once the launch has been enqueued, the object may be released.
+
+    Bad:
+        clReleaseMemObject(buffer);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    Good:
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+        clReleaseMemObject(buffer);
+    """
+    kernel = call.kernel
+    if not kernel or call.process.region.header.blind:
+        return None
+    for index, binding in enumerate(kernel.bindings()):
+        given = call.view(binding.id)
+        if not binding.id or (given and (not given.is_dead or given.kind not in (Kind.MEMORY, Kind.SAMPLER))):
+            continue
+        parameter = kernel.parameter(index)
+        if not parameter or parameter.kind == "value":
+            continue  # a number that happened to equal a handle
+        noun = given.noun if given else parameter.kind
+        message = f"the {noun} for {kernel.describe(index)} has been released since it was set"
+        help = f"keep the {noun} until the launch has been enqueued, or set another"
+        help += "; in Python, keep it in a variable" * bool(call.site.script)
+        lost, so = [("argument", kernel.id, index)], f"so this launch kept an older {noun}, which was released"
+        return Problem(message, help, None, given.history() if given else (), subject=index, follows=lost, so=so)
+    return None
+
+
+@rule("work-dimensions", _RANGES, "CL_INVALID_WORK_DIMENSION")
+@_on_launch
+def work_dimensions(launch: Launch) -> Problem | None:
+    """`work_dim` is 0, or more than the device has.
+
+    Bad:
+        size_t items = 256;
+        clEnqueueNDRangeKernel(queue, kernel, items, NULL, &items, NULL, 0, NULL, NULL);
+    Good:
+        size_t items = 256;
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
+    """
+    count, most = launch.call["work_dim"], launch.device.number("CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS") or 3
+    if 0 < count <= most:
+        return None
+    return Problem(f"`work_dim` is {count}, not 1 to {most}", "pass the number of entries in `global_work_size`")
+
+
+@rule("global-size", _RANGES, "CL_INVALID_GLOBAL_WORK_SIZE", also=["CL_INVALID_GLOBAL_OFFSET"])
+@_on_launch
+def global_size(launch: Launch) -> Problem | None:
+    """The global size is missing or empty, or does not fit the device's `size_t`.
+
+    From OpenCL 2.1 on, a launch of no work-items is allowed and does nothing.
+
+    Bad:
+        size_t offset = -8, items = 256;
+        clEnqueueNDRangeKernel(queue, kernel, 1, &offset, &items, NULL, 0, NULL, NULL);
+    Good:
+        size_t offset = 8, items = 248;
+        clEnqueueNDRangeKernel(queue, kernel, 1, &offset, &items, NULL, 0, NULL, NULL);
+    """
+    call, items, (major, minor) = launch.call, launch.items, launch.device.version
+    if call["work_dim"] > 3:
+        return None
+    if not (items and all(items)) and ((major, minor) < (2, 1) or not call.function.is_command):
+        message = f"`global_work_size` is {by(items) or 'NULL'}, which OpenCL {major}.{minor} does not allow here"
+        return Problem(message, "skip the call when there is nothing to do")
+    end = 1 << (launch.device.number("CL_DEVICE_ADDRESS_BITS") or 64)
+    help = "a negative `int` becomes such a number, and so does an `int` array that is read as `size_t`"
+    if any(side >= end for side in items):
+        return Problem(f"the global size {by(items)} does not fit the device's `size_t`", help)
+    offsets = call.words("global_work_offset")
+    if any(offset + side >= end for offset, side in zip(offsets, items, strict=False)):
+        message = f"the offset {by(offsets)} plus the global size {by(items)} does not fit the device's `size_t`"
+        return Problem(message, help, "CL_INVALID_GLOBAL_OFFSET")
+    return None
+
+
+@rule("work-group-not-as-required", _LAUNCHES, "CL_INVALID_WORK_GROUP_SIZE")
+@_on_launch
+def work_group_not_as_required(launch: Launch) -> Problem | None:
+    """The local size is not the one that the kernel declares with `reqd_work_group_size`.
+
+    Bad:
+        cl_kernel fixed = kernel_from("kernel __attribute__((reqd_work_group_size(8, 1, 1))) void k() {}");
+        clEnqueueNDRangeKernel(queue, fixed, 1, NULL, &(size_t){256}, &(size_t){16}, 0, NULL, NULL);
+    Good:
+        cl_kernel fixed = kernel_from("kernel __attribute__((reqd_work_group_size(8, 1, 1))) void k() {}");
+        clEnqueueNDRangeKernel(queue, fixed, 1, NULL, &(size_t){256}, &(size_t){8}, 0, NULL, NULL);
+    """
+    group = launch.group
+    if not group or not launch.required_group or (*group, 1, 1)[:3] == launch.required_group:
+        return None
+    message = f"the local size is {by(group)} but `{launch.kernel.name}` requires {by(launch.required_group)}"
+    return launch.misfit(message, "pass the size from its `reqd_work_group_size`, or change that")
+
+
+@rule(
+    "work-group-too-large", "clEnqueueNDRangeKernel", "CL_INVALID_WORK_GROUP_SIZE", also=["CL_INVALID_WORK_ITEM_SIZE"]
+)
+@_on_launch
+def work_group_too_large(launch: Launch) -> Problem | None:
+    """A work-group has more work-items than the device allows, in all or along one side.
+
+    The limit is on the product of the sides. It is a note if the same kernel also runs with another size.
+
+    Bad:
+        size_t items[] = {256, 256}, group[] = {256, 256};
+        clEnqueueNDRangeKernel(queue, kernel_from("kernel void k() {}"), 2, NULL, items, group, 0, NULL, NULL);
+    Good:
+        size_t items[] = {256, 256}, group[] = {8, 8};
+        clEnqueueNDRangeKernel(queue, kernel_from("kernel void k() {}"), 2, NULL, items, group, 0, NULL, NULL);
+    """
+    group, device = launch.group, launch.device
+    total, most = math.prod(group), device.number("CL_DEVICE_MAX_WORK_GROUP_SIZE")
+    if most and total > most:
+        size = f"{by(group)} = {total}" if len(group) > 1 else total
+        return launch.misfit(f"a work-group has {size} work-items but `{device.name}` allows {most}", _FIT)
+    for axis, (side, limit) in enumerate(zip(group, words(device.info("CL_DEVICE_MAX_WORK_ITEM_SIZES")), strict=False)):
+        if side > limit:
+            message = f"`local_work_size[{axis}]` is {side} but `{device.name}` allows {limit} in that dimension"
+            problem = launch.misfit(message, "take the limits from `CL_DEVICE_MAX_WORK_ITEM_SIZES`")
+            return problem._replace(error="CL_INVALID_WORK_ITEM_SIZE")
+    return None
+
+
+def _uniformity(launch: Launch) -> str | None:
+    """Why work-groups must all be the same size, or None if they need not be, or may not need to."""
+    from clinic.kernel.options import language
+
+    device, program = launch.device, launch.kernel.program
+    if device.version < (2, 0) or (
+        device.version >= (3, 0) and not device.number("CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT")
+    ):
+        return ""
+    options = [parsed.unit.options for parsed in program.build.parsed] if program else []
+    if any("-cl-uniform-work-group-size" in each for each in options):
+        return "; or build without `-cl-uniform-work-group-size`"
+    if any(language(each) < "CL2" for each in options):
+        return "; on this device, `-cl-std=CL2.0` or newer also allows a smaller last group"
+    return None
+
+
+@rule("work-group-does-not-divide", "clEnqueueNDRangeKernel", "CL_INVALID_WORK_GROUP_SIZE")
+@_on_launch
+def work_group_does_not_divide(launch: Launch) -> Problem | None:
+    """The global size is no multiple of the local size.
+
+    Unlike a CUDA grid, the global size counts work-items, not groups.
+
+    Bad:
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){250}, &(size_t){64}, 0, NULL, NULL);
+    Good:
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){256}, &(size_t){64}, 0, NULL, NULL);
+    """
+    items, group = launch.items, launch.group
+    if not group or not items or not all(items):
+        return None
+    if not all(group):
+        return launch.misfit(f"the local size is {by(group)}", "make each side at least 1, or pass NULL")
+    if not any(side % step for side, step in zip(items, group, strict=True)):
+        return None
+    alternative = _uniformity(launch)
+    if alternative is None:
+        return None
+    rounded = by(-(-side // step) * step for side, step in zip(items, group, strict=True))
+    help = f"round the global size up to {rounded}, and let the kernel skip the extra work-items{alternative}"
+    return launch.misfit(f"the global size {by(items)} is no multiple of the local size {by(group)}", help)
+
+
+@rule("local-memory-exceeded", _LAUNCHES, "CL_OUT_OF_RESOURCES")
+@_on_launch
+def local_memory_exceeded(launch: Launch) -> Problem | None:
+    """A work-group needs more local memory than the device has.
+
+    Bad:
+        cl_kernel tiled = kernel_from("kernel void k(local float *tile) {}");
+        clSetKernelArg(tiled, 0, 1 << 30, NULL);
+        clEnqueueTask(queue, tiled, 0, NULL, NULL);
+    Good:
+        cl_kernel tiled = kernel_from("kernel void k(local float *tile) {}");
+        clSetKernelArg(tiled, 0, 1 << 10, NULL);
+        clEnqueueTask(queue, tiled, 0, NULL, NULL);
+    """
+    kernel, device = launch.kernel, launch.device
+    sizes = {index: binding.size for index, binding in enumerate(kernel.bindings()) if binding.how == Bound.NO_VALUE}
+    total = sum(size for index, size in sizes.items() if (each := kernel.parameter(index)) and each.kind == "local")
+    limit = device.number("CL_DEVICE_LOCAL_MEM_SIZE")
+    if not limit or total <= limit:
+        return None
+    message = f"the `local` arguments of `{kernel.name}` take {counted(total, 'byte')} but `{device.name}` has {limit}"
+    return launch.misfit(message, "the size is for one work-group, not for the whole range: use a smaller tile")
+
+
+@rule("kernel-limit-exceeded", _LAUNCHES, lenient=True, also=["CL_INVALID_WORK_GROUP_SIZE", "CL_OUT_OF_RESOURCES"])
+@_on_launch
+def kernel_limit_exceeded(launch: Launch) -> Problem | None:
+    """A launch is beyond what the driver reports for this kernel: its work-group size, or its local memory.
+
+    Some drivers report less than they can run, as NVIDIA's does, so the driver decides. It is a note if it accepts.
+
+    Bad:
+        cl_kernel tiled = kernel_from("kernel void k(global int *out, local int *more) {"
+                                      "    local int tile[1024];"
+                                      "    tile[*out] = more[*out] = 1; barrier(CLK_LOCAL_MEM_FENCE); *out = *tile; }");
+        cl_ulong all;
+        clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof all, &all, NULL);
+        clSetKernelArg(tiled, 0, sizeof buffer, &buffer);
+        clSetKernelArg(tiled, 1, all, NULL);
+        clEnqueueTask(queue, tiled, 0, NULL, NULL);
+    Good:
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){256}, NULL, 0, NULL, NULL);
+    """
+    kernel, device, total = launch.kernel, launch.device, math.prod(launch.group)
+    if 0 < (most := kernel.group_limit(device)) < total:
+        return launch.misfit(f"a work-group has {total} work-items but the driver allows `{kernel.name}` {most}", _FIT)
+    answer = launch.call.process.query("CL_KERNEL_LOCAL_MEM_SIZE", kernel.handle, device.handle)
+    used, limit = int.from_bytes(answer or b"", "little"), device.number("CL_DEVICE_LOCAL_MEM_SIZE")
+    if 0 < limit < used:
+        message = f"`{kernel.name}` needs {used} bytes of local memory but `{device.name}` has {limit}"
+        return launch.misfit(message, "make its `local` arrays and arguments smaller")
+    return None
+
+
+@rule("work-group-size-missing", "clEnqueueNDRangeKernel", after=True, also=["CL_INVALID_WORK_GROUP_SIZE"])
+@_on_launch
+def work_group_size_missing(launch: Launch) -> Problem | None:
+    """The driver refuses to choose a local size for a kernel that declares `reqd_work_group_size`.
+
+    Bad:
+        cl_kernel fixed = kernel_from("kernel __attribute__((reqd_work_group_size(8, 1, 1))) void k() {}");
+        clEnqueueNDRangeKernel(queue, fixed, 1, NULL, &(size_t){250}, NULL, 0, NULL, NULL);
+    Good:
+        cl_kernel fixed = kernel_from("kernel __attribute__((reqd_work_group_size(8, 1, 1))) void k() {}");
+        clEnqueueNDRangeKernel(queue, fixed, 1, NULL, &(size_t){256}, &(size_t){8}, 0, NULL, NULL);
+    """
+    if launch.group or not failed_with(launch.call, "CL_INVALID_WORK_GROUP_SIZE") or not launch.required_group:
+        return None
+    message = f"`local_work_size` is NULL but `{launch.kernel.name}` requires {by(launch.required_group)}"
+    return Problem(message, "pass that size, and make the global size a multiple of it")

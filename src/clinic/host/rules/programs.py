@@ -1,0 +1,310 @@
+"""Programs, builds, and making kernels from them."""
+
+from clinic.api import codes
+from clinic.api import constants as cl
+from clinic.findings.model import Blame, Detail
+from clinic.findings.rules import suggestion
+from clinic.findings.words import counted, quoted
+from clinic.host.builds import Program, made_program
+from clinic.host.held import HeldCall
+from clinic.host.objects import Device
+from clinic.host.problem import Problem, rule
+from clinic.host.rules.platforms import failed_with
+from clinic.kernel.model import Diagnostic
+
+_FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
+_MOST_NAMES = 8
+
+
+def _options(call: HeldCall) -> str:
+    return (call.text("options") or b"").decode(errors="replace")
+
+
+@rule("empty-binary", "clCreateProgramWithBinary|clCreateProgramWithIL", "CL_INVALID_VALUE")
+def empty_binary(call: HeldCall) -> Problem | None:
+    """A program is made from a binary of no bytes.
+
+    Bad:
+        const unsigned char *bytes = (unsigned char *)data;
+        clCreateProgramWithBinary(context, 1, &device, &(size_t){0}, &bytes, NULL, &err);
+    Good:
+        clCreateProgramWithSource(context, 1, &SOURCE, NULL, &err);
+    """
+    help = "check that the file was found and read; a program has a binary only after it has been built"
+    if "length" in call:
+        return None if call["length"] else Problem("`length` is 0", help)
+    lengths = call.process.channel.read_words(call["lengths"], call["num_devices"]) or ()
+    return Problem(f"`lengths[{lengths.index(0)}]` is 0", help) if 0 in lengths else None
+
+
+@rule("binary-refused", "clCreateProgramWithBinary|clBuildProgram", probe=True, after=True, also=["CL_INVALID_BINARY"])
+def binary_refused(call: HeldCall) -> Problem | None:
+    """The driver refuses a program binary.
+
+    Bad:
+        const unsigned char *bytes = (unsigned char *)data;
+        if (!clCreateProgramWithBinary(context, 1, &device, &(size_t){sizeof data}, &bytes, NULL, &err)) exit(1);
+    Good:
+        clCreateProgramWithSource(context, 1, &SOURCE, NULL, &err);
+    """
+    if not failed_with(call, "CL_INVALID_BINARY"):
+        return None
+    help = "a binary fits one device and driver version: fall back to the source, and open the file in binary mode"
+    return Problem("the driver does not accept this binary", help)
+
+
+@rule("program-not-buildable", "clBuildProgram|clCompileProgram", "CL_INVALID_OPERATION")
+def program_not_buildable(call: HeldCall) -> Problem | None:
+    """A program is built or compiled although it has nothing to start from.
+
+    Bad:
+        cl_program part = program_from(SOURCE);
+        clCompileProgram(part, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL);
+        clBuildProgram(clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, &err), 0, NULL, NULL, NULL, NULL);
+    Good:
+        cl_program part = program_from(SOURCE);
+        clCompileProgram(part, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL);
+        clCreateKernel(clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, &err), "scale", &err);
+    """
+    program = call.object("program", Program)
+    if not program or program.origin not in ("clLinkProgram", "clCreateProgramWithBuiltInKernels"):
+        return None
+    message = f"the program comes from `{program.origin}`, so `{call.name}` has nothing to do"
+    return Problem(message, "leave this call out", related=program.history())
+
+
+@rule("rebuild-with-kernels", "clBuildProgram|clCompileProgram", "CL_INVALID_OPERATION")
+def rebuild_with_kernels(call: HeldCall) -> Problem | None:
+    """A program is built again while kernels that were made from it exist.
+
+    Bad:
+        clBuildProgram(program, 0, NULL, "-cl-mad-enable", NULL, NULL);
+    Good:
+        clReleaseKernel(kernel);
+        clBuildProgram(program, 0, NULL, "-cl-mad-enable", NULL, NULL);
+    """
+    program = call.object("program", Program)
+    if not program or not program.slot.children:
+        return None
+    message = f"the program is built again while it still has {counted(program.slot.children, 'kernel')}"
+    return Problem(message, "release its kernels first, or make a second program", related=program.history())
+
+
+@rule("link-without-compile", "clLinkProgram", after=True, also=["CL_INVALID_OPERATION"])
+def link_without_compile(call: HeldCall) -> Problem | None:
+    """A program that has not been compiled is given to the linker.
+
+    Bad:
+        cl_program part = program_from(SOURCE);
+        clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, &err);
+    Good:
+        cl_program part = program_from(SOURCE);
+        clCompileProgram(part, 0, NULL, NULL, 0, NULL, NULL, NULL, NULL);
+        clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, &err);
+    """
+    for index, program in enumerate(call.listed("input_programs", Program)):
+        if program.origin in _FROM_CODE and (program.build.succeeded or _is_unbuilt(program)):
+            message = f"`input_programs[{index}]` is not the result of a successful `clCompileProgram`"
+            help = "use `clCompileProgram` on each part; what `clBuildProgram` makes cannot be linked"
+            so = "so there was nothing to link"
+            return Problem(message, help, related=program.history(), follows=[("build", program.id)], so=so)
+    return None
+
+
+def _logs(program: Program | None, call: HeldCall) -> list[Detail]:
+    devices = (call.listed("device_list", Device) or program.devices) if program else []
+    logs = {program.log(device): device for device in devices} if program else {}
+    return [
+        Detail("build log" if len(logs) == 1 else f"build log for {device.name}", log or "(the driver left it empty)")
+        for log, device in logs.items()
+    ]
+
+
+@rule(
+    "invalid-build-options",
+    "clBuildProgram|clCompileProgram|clLinkProgram",
+    probe=True,
+    after=True,
+    also=["CL_INVALID_BUILD_OPTIONS", "CL_INVALID_COMPILER_OPTIONS", "CL_INVALID_LINKER_OPTIONS"],
+)
+def invalid_build_options(call: HeldCall) -> Problem | None:
+    """The compiler refuses the build options.
+
+    Bad:
+        if (clBuildProgram(program_from(SOURCE), 0, NULL, "--fast", NULL, NULL)) exit(1);
+    Good:
+        if (clBuildProgram(program_from(SOURCE), 0, NULL, "-cl-fast-relaxed-math", NULL, NULL)) exit(1);
+    """
+    if not codes.code_of(call.status).name.endswith("_OPTIONS"):
+        return None
+    help = "only `-D`, `-I`, `-w`, `-Werror` and the spec's `-cl-…` options are portable; quote a path that has spaces"
+    details = _logs(call.object("program", Program), call)
+    return Problem(f"the driver refuses the options `{_options(call)}`", help, details=details)
+
+
+def _excerpt(source: bytes, error: Diagnostic) -> Detail:
+    if error.file is not None:
+        return Detail("first error", f"{error.file or 'in the options'}:{error.line}: {error.message}")
+    line = [*source.splitlines()[error.line - 1 : error.line], b""][0]
+    start = max(0, error.column - 80)
+    before, shown = (line[start:end].decode(errors="replace") for end in (error.column - 1, start + 160))
+    caret = " " * len(before.replace("\t", "    ")) + f"^ {error.message}"
+    return Detail(f"line {error.line} of the kernel source", f"{shown}\n{caret}")
+
+
+@rule(
+    "build-failed",
+    "clBuildProgram|clCompileProgram|clLinkProgram",
+    blame="kernel",
+    probe=True,
+    after=True,
+    also=["CL_BUILD_PROGRAM_FAILURE", "CL_COMPILE_PROGRAM_FAILURE", "CL_LINK_PROGRAM_FAILURE"],
+)
+def build_failed(call: HeldCall) -> Problem | None:
+    """A program does not build.
+
+    The log is shown even if the program never asks for it. The kernel is blamed only if Clinic's own front end
+    refuses the source too.
+
+    Bad:
+        cl_program broken = program_from("kernel void clear(global int *out) { *out = ZERO; }");
+        clBuildProgram(broken, 0, NULL, NULL, NULL, NULL);
+        clCreateKernel(broken, "clear", &err);
+    Good:
+        cl_program sound = program_from("kernel void clear(global int *out) { *out = ZERO; }");
+        clBuildProgram(sound, 0, NULL, "-DZERO=0", NULL, NULL);
+        clCreateKernel(sound, "clear", &err);
+    """
+    if not codes.code_of(call.status).name.endswith("_PROGRAM_FAILURE"):
+        return None
+    program = call.object("program", Program) or made_program(call)
+    build = program.build if program else None
+    details = [Detail("options", build.options)] if build and build.options else []
+    details += _logs(program, call)
+    related = program.history() if program and call.name != "clLinkProgram" else []
+    blame: Blame = "unknown"
+    message, help = "the driver does not build the program", "read the log; `--target` tries another driver"
+    for parsed in build.parsed if build and call.name != "clLinkProgram" else ():
+        errors = call.process.front_end().errors(parsed.unit)
+        if errors:
+            blame, message = "kernel", f"the kernel source does not compile: {errors[0].message}"
+            help = f"correct the source or the options, and check the result of `{call.name}`"
+            details.append(_excerpt(parsed.unit.source, errors[0]))
+            break
+        if errors is not None:
+            message = "the driver does not build a source that Clinic's front end accepts"
+            help = "if the log names no mistake and another `--target` builds it, suspect the driver"
+    return Problem(message, help, related=related, details=details, blame=blame, subject=message)
+
+
+def _is_unbuilt(program: Program) -> bool:
+    if not program.build.attempted:
+        return program.origin in _FROM_CODE
+    failed = (cl.BUILD_NONE, cl.BUILD_ERROR)
+    statuses = [program.build_status(device) for device in program.devices]
+    return cl.BUILD_ERROR in statuses and all(status in failed for status in statuses)
+
+
+def _not_built(program: Program) -> Problem:
+    state = "did not build" if program.build.attempted else "has not been built"
+    help = "call `clBuildProgram` first, and check its result"
+    so = "so this call got no kernel"
+    return Problem(f"the program {state}", help, related=program.history(), follows=[("build", program.id)], so=so)
+
+
+@rule("program-not-built", "clCreateKernel|clCreateKernelsInProgram", "CL_INVALID_PROGRAM_EXECUTABLE")
+def program_not_built(call: HeldCall) -> Problem | None:
+    """A kernel is asked of a program that has not been built.
+
+    Bad:
+        cl_program fresh = program_from(SOURCE);
+        clCreateKernel(fresh, "scale", &err);
+    Good:
+        cl_program fresh = program_from(SOURCE);
+        clBuildProgram(fresh, 0, NULL, NULL, NULL, NULL);
+        clCreateKernel(fresh, "scale", &err);
+    """
+    program = call.object("program", Program)
+    if not program or program.build.succeeded or call.process.region.header.skipped:
+        return None
+    return _not_built(program) if _is_unbuilt(program) else None
+
+
+@rule(
+    "no-executable",
+    "clCreateKernel.*|clGetProgramInfo|clEnqueueNDRangeKernel|clEnqueueTask",
+    after=True,
+    also=["CL_INVALID_PROGRAM_EXECUTABLE"],
+)
+def no_executable(call: HeldCall) -> Problem | None:
+    """A program has no executable for the device, although it may have been compiled, or built for another.
+
+    Bad:
+        cl_program part = program_from(SOURCE);
+        size_t kernels;
+        clGetProgramInfo(part, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, NULL);
+    Good:
+        size_t kernels;
+        clGetProgramInfo(program, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, NULL);
+    """
+    program = call.kernel.program if call.kernel else call.object("program", Program)
+    if not program or not failed_with(call, "CL_INVALID_PROGRAM_EXECUTABLE"):
+        return None
+    if program.build.succeeded and len(call.context.devices if call.context else ()) < 2:
+        return None  # it has one, so the driver's answer is unexplained
+    device = f" for `{call.device.name}`" if call.device else ""
+    help = "build it for every device that it runs on, and wait for the build to end; a binary needs a build too"
+    return _not_built(program)._replace(
+        message=f"the program has no executable{device}", help=help, so="so this failed"
+    )
+
+
+def _kernel_names(program: Program, call: HeldCall) -> list[str]:
+    if not call.version or call.version < (1, 2):
+        return []
+    return [name for name in program.text("CL_PROGRAM_KERNEL_NAMES").split(";") if name]
+
+
+@rule("unknown-kernel-name", "clCreateKernel", probe=True, after=True, also=["CL_INVALID_KERNEL_NAME"])
+def unknown_kernel_name(call: HeldCall) -> Problem | None:
+    """The program has no kernel of this name.
+
+    Bad:
+        cl_kernel second = clCreateKernel(program, "Scale", &err);
+        clSetKernelArg(second, 0, sizeof buffer, &buffer);
+    Good:
+        cl_kernel second = clCreateKernel(program, "scale", &err);
+        clSetKernelArg(second, 0, sizeof buffer, &buffer);
+    """
+    program, name = call.object("program", Program), (call.text("kernel_name") or b"").decode(errors="replace")
+    if not program or not failed_with(call, "CL_INVALID_KERNEL_NAME"):
+        return None
+    names = _kernel_names(program, call)
+    if name in names:
+        return None
+    if any(name in (parsed.signatures.result() or {}) for parsed in program.build.parsed):
+        help = f"`{name}` is an ordinary function: define it with `kernel` in front"
+    elif near := suggestion(name, names):
+        help = f"did you mean `{near}`?"
+    elif names:
+        help = f"it has {quoted(names[:_MOST_NAMES])}{', among others' * (len(names) > _MOST_NAMES)}"
+    else:
+        help = "check that the whole source was read, and that no `#if` leaves the kernel out"
+    return Problem(f"the program has no kernel `{name}`", help, related=program.history(), subject=name)
+
+
+@rule("too-many-kernels", "clCreateKernelsInProgram", "CL_INVALID_VALUE")
+def too_many_kernels(call: HeldCall) -> Problem | None:
+    """The array for a program's kernels is shorter than their number.
+
+    Bad:
+        clCreateKernelsInProgram(program, 0, &kernel, NULL);
+    Good:
+        clCreateKernelsInProgram(program, 1, &kernel, NULL);
+    """
+    program = call.object("program", Program)
+    count = len(_kernel_names(program, call)) if program and program.build.succeeded and call["kernels"] else 0
+    if count <= call["num_kernels"]:
+        return None
+    message = f"the program has {counted(count, 'kernel')} but `num_kernels` is {call['num_kernels']}"
+    return Problem(message, "ask for their number first, with 0 and NULL")

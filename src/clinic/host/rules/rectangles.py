@@ -1,0 +1,133 @@
+"""Rectangular reads, writes and copies of buffers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from clinic.findings.words import by
+from clinic.host.held import HeldCall
+from clinic.host.problem import Problem, rule
+from clinic.host.rules.buffers import beyond_end
+
+_RECTANGLES = "clEnqueue.*BufferRect"
+_SIDES = {"buffer": "buffer", "host": "ptr", "src": "src_buffer", "dst": "dst_buffer"}
+
+
+class Box(NamedTuple):
+    """One side of a transfer, with the pitches that 0 stands for filled in."""
+
+    side: str
+    start: int
+    region: tuple[int, ...]
+    row_pitch: int
+    slice_pitch: int
+
+    @property
+    def span(self) -> int:
+        width, height, depth = self.region
+        return (depth - 1) * self.slice_pitch + (height - 1) * self.row_pitch + width
+
+    def overlaps_at(self, distance: int) -> bool:
+        """Whether the box shares a byte with a copy of itself that is moved by `distance` bytes."""
+        width, height, depth = self.region
+        for slices in (distance // self.slice_pitch, distance // self.slice_pitch + 1):
+            rest = distance - slices * self.slice_pitch
+            for rows in (rest // self.row_pitch, rest // self.row_pitch + 1):
+                if abs(slices) < depth and abs(rows) < height and abs(rest - rows * self.row_pitch) < width:
+                    return True
+        return False
+
+
+def _boxes(call: HeldCall) -> Iterator[Box]:
+    region = call.words("region")
+    for side in _SIDES:
+        if f"{side}_origin" in call:
+            row_pitch = call[f"{side}_row_pitch"] or region[0]
+            slice_pitch = call[f"{side}_slice_pitch"] or region[1] * row_pitch
+            x, y, z = call.words(f"{side}_origin")
+            yield Box(side, x + y * row_pitch + z * slice_pitch, region, row_pitch, slice_pitch)
+
+
+@rule("empty-region", lambda function: "region" in function.by_name, "CL_INVALID_VALUE")
+def empty_region(call: HeldCall) -> Problem | None:
+    """A side of a region is 0.
+
+    Bad:
+        size_t origin[] = {0, 0, 0}, region[] = {16, 16, 0};
+        clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, data, 0, NULL, NULL);
+    Good:
+        size_t origin[] = {0, 0, 0}, region[] = {16, 16, 1};
+        clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, data, 0, NULL, NULL);
+    """
+    region = call.words("region")
+    if all(region):
+        return None
+    return Problem(f"`region` is {by(region)}", f"make `region[{region.index(0)}]` 1 if that dimension is not used")
+
+
+@rule("rectangle-pitch", _RECTANGLES, "CL_INVALID_VALUE")
+def rectangle_pitch(call: HeldCall) -> Problem | None:
+    """A pitch is too small for the region, or the slices are no whole number of rows.
+
+    Bad:
+        size_t origin[] = {0, 0, 0}, region[] = {8 * sizeof(float), 8, 1};
+        clEnqueueReadBufferRect(queue, buffer, CL_TRUE, origin, origin, region, 16, 0, 0, 0, data, 0, NULL, NULL);
+    Good:
+        size_t origin[] = {0, 0, 0}, region[] = {8 * sizeof(float), 8, 1}, pitch = 16 * sizeof(float);
+        clEnqueueReadBufferRect(queue, buffer, CL_TRUE, origin, origin, region, pitch, 0, 0, 0, data, 0, NULL, NULL);
+    """
+    boxes = list(_boxes(call))
+    for side, _, (width, height, _), row_pitch, slice_pitch in boxes:
+        help = "pitches and `region[0]` are in bytes, the rest in rows and slices; 0 stands for no gaps"
+        if row_pitch < width:
+            return Problem(f"`{side}_row_pitch` is {row_pitch} but a row of the region has {width} bytes", help)
+        if slice_pitch < height * row_pitch:
+            return Problem(f"`{side}_slice_pitch` is {slice_pitch} but {height} rows take {height * row_pitch}", help)
+        if slice_pitch % row_pitch:
+            return Problem(f"`{side}_slice_pitch` is {slice_pitch}, no multiple of the row pitch {row_pitch}", help)
+    first, second = boxes
+    is_within_one = "src_buffer" in call and call["src_buffer"] == call["dst_buffer"]
+    if is_within_one and first.row_pitch != second.row_pitch and first.slice_pitch != second.slice_pitch:
+        message = f"a copy within one buffer has the row pitches {first.row_pitch} and {second.row_pitch}"
+        return Problem(message, "use the same pitches on both sides, or copy through a second buffer")
+    return None
+
+
+@rule("rectangle-out-of-bounds", _RECTANGLES, "CL_INVALID_VALUE")
+def rectangle_out_of_bounds(call: HeldCall) -> Problem | None:
+    """A rectangular region reaches past the end of its buffer.
+
+    Bad:
+        size_t origin[] = {0, 0, 0}, region[] = {16 * sizeof(float), 16 * sizeof(float), 1};
+        clEnqueueReadBufferRect(queue, buffer, CL_TRUE, origin, origin, region, 0, 0, 0, 0, data, 0, NULL, NULL);
+    Good:
+        size_t origin[] = {0, 0, 0}, region[] = {16 * sizeof(float), 16, 1};
+        clEnqueueReadBufferRect(queue, buffer, CL_TRUE, origin, origin, region, 0, 0, 0, 0, data, 0, NULL, NULL);
+    """
+    for box in _boxes(call):
+        name = _SIDES[box.side]
+        buffer = call.memory(name)
+        if buffer and (problem := beyond_end(buffer, name, box.start, box.span)):
+            message = f"the region {by(box.region)} ends at byte {box.start + box.span} but `{name}` has {buffer.size}"
+            help = "only the first entry of an origin or a region is in bytes; the others count rows and slices"
+            return problem._replace(message=message, help=help)
+    return None
+
+
+@rule("rectangle-overlap", "clEnqueueCopyBufferRect", "CL_MEM_COPY_OVERLAP")
+def rectangle_overlap(call: HeldCall) -> Problem | None:
+    """The source and the destination of a rectangular copy share some bytes.
+
+    Bad:
+        size_t from[] = {0, 0, 0}, to[] = {16, 0, 0}, region[] = {32, 16, 1};
+        clEnqueueCopyBufferRect(queue, buffer, buffer, from, to, region, 64, 0, 64, 0, 0, NULL, NULL);
+    Good:
+        size_t from[] = {0, 0, 0}, to[] = {32, 0, 0}, region[] = {32, 16, 1};
+        clEnqueueCopyBufferRect(queue, buffer, buffer, from, to, region, 64, 0, 64, 0, 0, NULL, NULL);
+    """
+    source, target = call.memory("src_buffer"), call.memory("dst_buffer")
+    first, second = _boxes(call)
+    if not source or not target or source.storage != target.storage or first[3:] != second[3:]:
+        return None
+    if not first.overlaps_at(source.origin + first.start - target.origin - second.start):
+        return None
+    return Problem(f"the two regions of {by(first.region)} bytes overlap", "copy through a second buffer")

@@ -1,0 +1,44 @@
+"""The last resort, for a failure that no other rule explains."""
+
+from clinic.api import codes
+from clinic.findings.words import quoted
+from clinic.host.held import HeldCall
+from clinic.host.launched import unfinished_launches
+from clinic.host.problem import Problem, rule
+from clinic.host.rules.platforms import failed_with
+
+# Programs ask for these outcomes: by allocating until it fails, or by giving a user event a negative status.
+_PROVOKED = ("CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST")
+# On a GPU, a kernel that faults makes these come from whatever is called next.
+_DELAYED = ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE", "-9999", *_PROVOKED)
+
+
+@rule("driver-error", ".*", blame="unknown", after=True)
+def driver_error(call: HeldCall) -> Problem | None:
+    """The driver refused a call that broke none of Clinic's rules.
+
+    A command, a wait or an argument that fails is an error. A query or a creation may be a probe, and so is a note
+    unless the program uses its result or dies of it.
+
+    Bad:
+        cl_device_partition_property halves[] = {CL_DEVICE_PARTITION_EQUALLY, 0, 0};
+        if (clCreateSubDevices(device, halves, 1, &device, NULL)) exit(1);
+    Good:
+        clFinish(queue);
+    """
+    code, function = codes.code_of(call.status), call.function
+    is_work = function.is_command or call.name in ("clFinish", "clFlush", "clWaitForEvents", "clSetKernelArg")
+    about = f" for {call.kernel.describe(call['arg_index'])}" if call.kernel and "arg_size" in call else ""
+    message = f"`{call.name}` failed with `{code.name}`{about}, and no rule explains why"
+    launches = unfinished_launches(call.process) if failed_with(call, *_DELAYED) else []
+    related = [(launch.call.site, f"`{launch.kernel}` may have been running") for launch in launches[-3:]]
+    help = f"it usually means that {code.meaning}" if code.value in codes.BY_VALUE else code.meaning
+    if launches:
+        help += f"; check the indices in {quoted(dict.fromkeys(launch.kernel for launch in launches))}"
+    else:
+        help += "; if another `--target` accepts the call, suspect the driver"
+    # Once a device has been lost, every later call fails for the same reason.
+    lost = [("device", call.context.id)] if call.context and launches and not failed_with(call, *_PROVOKED) else []
+    probe = not (is_work and function.is_core) or failed_with(call, *_PROVOKED)
+    so = f"then this failed with `{code.name}`"
+    return Problem(message, help, None, related, subject=code.name, follows=lost, so=so, denies=lost, probe=probe)

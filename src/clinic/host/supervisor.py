@@ -1,0 +1,74 @@
+"""Listens for the guards of a program's processes, and gives each a thread."""
+
+import contextlib
+import os
+import select
+import socket
+import struct
+import threading
+from collections.abc import Callable
+
+from clinic.guard.channel import Channel, Gone
+from clinic.host.examiner import Examiner, Policy
+from clinic.host.process import LazyFrontEnd, Process
+
+
+class Supervisor:
+    """`on_end` is called for each process, on its own thread, when the guard hangs up or `close` is called."""
+
+    def __init__(self, listener: socket.socket, policy: Policy, on_end: Callable[[Examiner, bool], None]) -> None:
+        self._listener = listener
+        self._policy = policy
+        self._on_end = on_end
+        self._front_end = LazyFrontEnd()
+        self._trap = threading.Lock()
+        self._lock = threading.Lock()
+        self._serving: dict[threading.Thread, socket.socket] = {}
+        self._cut_off: set[socket.socket] = set()
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+
+    def close(self) -> None:
+        """Processes that are still running go on unchecked."""
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._acceptor.join()
+        with self._lock:
+            serving = dict(self._serving)
+            for connection in serving.values():
+                if _is_open(connection):
+                    self._cut_off.add(connection)
+                    connection.shutdown(socket.SHUT_RDWR)
+        self._front_end.close()
+        for thread in serving:
+            thread.join()
+        self._front_end.close()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                connection, _ = self._listener.accept()
+                thread = threading.Thread(target=self._serve, args=(connection,), daemon=True)
+                with self._lock:
+                    self._serving[thread] = connection
+                thread.start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        try:
+            pid, user, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+            if user == os.geteuid():
+                channel = Channel(connection)
+                examiner = Examiner(Process(pid, channel, channel.greet(), self._front_end), self._policy, self._trap)
+                examiner.serve()
+                self._on_end(examiner, connection in self._cut_off)
+        except Gone:
+            pass
+        finally:
+            with self._lock:
+                del self._serving[threading.current_thread()]
+                connection.close()
+
+
+def _is_open(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLHUP)
+    return not poll.poll(0)

@@ -1,0 +1,1 @@
+"""The OpenCL C front end. libclang is loaded only inside a worker."""

@@ -1,0 +1,1 @@
+"""One run, from the start of the program to the verdict."""

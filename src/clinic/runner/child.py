@@ -1,0 +1,81 @@
+"""Runs the program so that signals reach it as they would without Clinic: once."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+_RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_GROUP_DELAY = 0.02  # `timeout` signals its child first, and then the group
+
+
+class _Witness:
+    """A process of our group that blocks every signal. One that is pending there went to the program as well."""
+
+    def __init__(self) -> None:
+        reading, self._pipe = os.pipe()
+        try:
+            actions = [
+                (os.POSIX_SPAWN_DUP2, reading, 0),
+                (os.POSIX_SPAWN_DUP2, reading, 1),
+                (os.POSIX_SPAWN_DUP2, reading, 2),
+            ]
+            self._pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setsigmask=_RELAYED)
+        except OSError:
+            self._pid = 0
+        os.close(reading)
+
+    def has_seen(self, number: int) -> bool:
+        status = Path(f"/proc/{self._pid}/status")
+        pending = re.search(r"ShdPnd:\s*(\w+)", status.read_text()) if status.exists() else None
+        return bool(pending and int(pending[1], 16) >> (number - 1) & 1)
+
+    def close(self) -> None:
+        os.close(self._pipe)
+        if self._pid:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+
+
+@contextlib.contextmanager
+def relaying() -> Iterator[Callable[[subprocess.Popen[bytes]], None]]:
+    """While this lasts, signals that were sent to Clinic alone go to the child that is given to the result."""
+    if threading.current_thread() is not threading.main_thread():
+        yield lambda child: None
+        return
+    witnesses = [_Witness()]
+    children: list[subprocess.Popen[bytes]] = []
+    early: list[int] = []
+    busy: set[int] = set()
+
+    def relay(number: int, _frame: object) -> None:
+        if not children:
+            early.append(number)
+        elif number not in busy:
+            busy.add(number)
+            time.sleep(_GROUP_DELAY)
+            if witnesses[-1].has_seen(number):
+                witnesses.append(_Witness())
+                witnesses.pop(-2).close()
+            else:
+                children[0].send_signal(number)
+            busy.discard(number)
+
+    def adopt(child: subprocess.Popen[bytes]) -> None:
+        children.append(child)
+        for number in early:
+            child.send_signal(number)
+
+    # A signal that is ignored, as under `nohup`, stays so: the program inherits that.
+    before = {n: signal.signal(n, relay) for n in _RELAYED if signal.getsignal(n) not in (signal.SIG_IGN, None)}
+    try:
+        yield adopt
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        witnesses.pop().close()

@@ -1,0 +1,79 @@
+"""From the findings of all processes to one report."""
+
+from clinic.findings.model import Finding, Report, Verdict
+from clinic.findings.rules import Rule, register
+from clinic.findings.text import place_name
+from clinic.findings.words import counted, listed
+
+NO_CALLS = register(
+    Rule(
+        "no-opencl-calls",
+        "note",
+        "unknown",
+        """Clinic saw no OpenCL call, so it can say nothing about the program.
+
+        Either the program made none, or the guard was not loaded into it: it is linked statically or is setuid, or a
+        wrapper clears `LD_PRELOAD` or starts it in a container.
+        """,
+    )
+)
+EMBEDDED = register(
+    Rule(
+        "embedded-driver",
+        "note",
+        "unknown",
+        """No OpenCL driver is installed, so the program ran on the PoCL that comes with Clinic, on the CPU.""",
+    )
+)
+UNCHECKED = register(
+    Rule(
+        "calls-unchecked",
+        "note",
+        "unknown",
+        """Some of the program's calls went to the driver unchecked.
+
+        A process outlived the program that Clinic started, closed the guard's descriptor, or waited more than ten
+        seconds for its turn while another thread was being checked.
+        """,
+    )
+)
+
+_MOST_RELATED = 12
+_RANK = {"note": 0, "error": 1, "warning": 1}
+
+
+def note(rule: Rule, message: str, help: str | None = None) -> Finding:
+    return Finding(rule.name, rule.severity, rule.blame, message, help)
+
+
+def merged(findings: list[tuple[object, Finding]]) -> list[Finding]:
+    """One line may be reached along many stacks, and in many processes. Notes come first, out of the way."""
+    kept: dict[object, Finding] = {}
+    for subject, finding in findings:
+        first = kept.setdefault((finding.rule, finding.severity, finding.location, finding.call, subject), finding)
+        if first is not finding:
+            first.count += finding.count
+            known = {place.location for place in first.related}
+            first.related += [place for place in finding.related if place.location not in known]
+            del first.related[_MOST_RELATED:]
+    return sorted(kept.values(), key=lambda finding: _RANK[finding.severity])
+
+
+def _judged(findings: list[Finding], status: int, calls: int, is_complete: bool) -> tuple[Verdict, str]:
+    alarms = {severity: [f for f in findings if f.severity == severity] for severity in ("error", "warning")}
+    if root := next(iter(alarms["error"] or alarms["warning"]), None):
+        counts = listed(counted(len(found), severity) for severity, found in alarms.items() if found)
+        where = f" at {place_name(root.location)}" if root.location else ""
+        several = sum(map(len, alarms.values())) > 1
+        start = f"; start with `{root.rule}`{where}" if several else f": `{root.rule}`{where}"
+        return root.blame, counts + start + "; the evidence does not show whose fault it is" * (root.blame == "unknown")
+    if not calls:
+        return "unknown", "no OpenCL call was seen"
+    checked = f"no error in {counted(calls, 'OpenCL call')}"
+    if status:
+        return "unknown", f"{checked}, but the program ended with status {status}"
+    return ("clean", checked) if is_complete else ("unknown", f"{checked}, but not all were checked")
+
+
+def report(findings: list[Finding], status: int, calls: int, *, is_complete: bool) -> Report:
+    return Report(*_judged(findings, status, calls, is_complete), findings, status, calls)

@@ -1,0 +1,1 @@
+"""Warm, disposable processes for whatever can crash or hang."""
