@@ -37,6 +37,9 @@ class _Writer:
     def bar(self, text: str = "", number: int | None = None) -> str:
         return f"{self.paint('frame', f'{number or str():>{len(self.margin)}} |')} {text}".rstrip()
 
+    def heading(self, location: Location, is_main: bool) -> str:
+        return f"{self.margin}{self.paint('frame', '-->' if is_main else ':::')} {printable(place_name(location))}"
+
     def field(self, name: str, text: str = "") -> str:
         return f"{self.margin} {self.paint('frame', '=')} {self.paint('strong', f'{name}:')} {printable(text)}".rstrip()
 
@@ -56,23 +59,27 @@ class _Writer:
 
     def places(self, finding: Finding, main: list[Related]) -> Iterator[str]:
         previous = None
-        for place in main + finding.related:
+        files = list(dict.fromkeys(place.location.file for place in main + finding.related))
+        ordered = sorted(main + finding.related, key=lambda p: (files.index(p.location.file), p.location.line or 0))
+        for place in ordered:
             location, is_main = place.location, bool(main) and place is main[0]
             text = source_line(location.file, location.line) if location.file and location.line else None
-            name, label = printable(place_name(location)), printable(place.message)
-            arrow = self.margin + self.paint("frame", "-->" if is_main else ":::")
+            label = printable(place.message)
             if text is None:
                 label = ", ".join(filter(None, (finding.call, label))) if is_main else label
-                yield f"{arrow} {name}{f': {label}' * bool(label)}"
+                yield self.heading(location, is_main) + f": {label}" * bool(label)
                 previous = None
                 continue
-            if previous and previous.file == location.file:
-                if location.line != (previous.line or 0) + 1:
-                    yield self.paint("frame", "...")
-            else:
-                yield f"{arrow} {name}"
+            step = (location.line or 0) - (previous.line or 0) if previous and previous.file == location.file else None
+            if step is None:
+                is_main_file = bool(main) and location.file == main[0].location.file
+                yield from [self.bar()] * bool(previous)
+                yield self.heading(main[0].location if is_main_file else location, is_main_file)
                 yield self.bar()
-            yield from self.excerpt(location, text, label, finding.severity if is_main else "frame")
+            elif step > 1:
+                yield self.paint("frame", "...")
+            line, marks = self.excerpt(location, text, label, finding.severity if is_main else "frame")
+            yield from [marks] if step == 0 and len(text) <= _WIDEST_EXCERPT else [line, marks]
             previous = location
         if previous:
             yield self.bar()

@@ -9,7 +9,7 @@ from clinic.findings.text import place_name
 from clinic.guard.region import Stack
 from clinic.host.call import Call, Site
 from clinic.host.ledger import Incident, Ledger
-from clinic.host.places import Places
+from clinic.host.places import Places, is_library
 from clinic.host.postmortem import CRASH, Death
 from clinic.host.process import Process
 
@@ -77,6 +77,13 @@ def _is_last_word(incident: Incident, process: Process) -> bool:
     return not function.is_query or header.sequence - incident.last_sequence < _NEAR_THE_END
 
 
+def _is_librarys_question(incident: Incident, process: Process, ledger: Ledger) -> bool:
+    """A library's own probing query, such as PyOpenCL's for NVIDIA's properties, is nothing the user can act on."""
+    caller = process.region.stack(incident.call.site.native).native[:1]
+    is_question = incident.rule.name == "query-unsupported" and ledger.severity(incident) == "note"
+    return is_question and any(is_library(frame.file) for frame in caller)
+
+
 def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None:
     """The incident that a crash is a consequence of."""
     incidents = sorted(ledger.incidents.values(), key=lambda incident: -incident.last_sequence)
@@ -111,6 +118,8 @@ def conclude(
 
     findings: list[tuple[object, Finding]] = []
     for incident in ledger.incidents.values():
+        if _is_librarys_question(incident, process, ledger):
+            continue
         finding = writer.incident(incident, ledger)
         findings.append((incident.problem.subject, finding))
         if death and incident is cause:

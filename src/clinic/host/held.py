@@ -91,10 +91,9 @@ class HeldCall(Call):
             elif parameter.role == Role.IMAGE_DESCRIPTOR and self[name] and (handle := self.words(name)[-1]):
                 found = self.resolve(handle, self.record.ids[parameter.id_slot], kind)
                 yield Given(f"{name}->mem_object", parameter, kind, handle, found)
-        for name, handle in self.properties if self.function.makes == Kind.CONTEXT else ():
-            if name == cl.CONTEXT_PLATFORM and handle:
-                found = self.resolve(handle, channel.find([handle])[0], Kind.PLATFORM)
-                yield Given("CL_CONTEXT_PLATFORM", self.function.parameters[0], Kind.PLATFORM, handle, found)
+        if self.function.makes == Kind.CONTEXT and (handle := dict(self.properties).get(cl.CONTEXT_PLATFORM, 0)):
+            found = self.resolve(handle, channel.find([handle])[0], Kind.PLATFORM)
+            yield Given("CL_CONTEXT_PLATFORM", self.function.parameters[0], Kind.PLATFORM, handle, found)
 
     def _readable_start(self, address: int, count: int) -> tuple[int, ...]:
         """A count that is far too large still leads to a first wrong entry, which says more than the fault."""

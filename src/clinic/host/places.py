@@ -54,41 +54,36 @@ class Places:
 
     def described(self, frames: list[Frame]) -> list[Location]:
         """Native frames, with those that were inlined."""
-        modules = {frame.file: os.path.join(self._directory, frame.file) for frame in frames if frame.file}
-        symbols = {
-            name: self._symbolizer.look_up(path, (frame.offset for frame in frames if frame.file == name))
-            for name, path in modules.items()
-        }
         places = []
         for frame in frames:
             if not frame.file:
                 places.append(Location(module=f"{frame.offset:#x}, in no library"))
-            for function, file, line in symbols[frame.file][frame.offset] if frame.file else ():
+                continue
+            path, is_own = os.path.join(self._directory, frame.file), not is_library(frame.file)
+            for function, file, line, column in self._symbolizer.look_up(path, frame.offset, with_debug_file=is_own):
                 module = Path(frame.file).name + f"+{frame.offset:#x}" * (not function)
-                places.append(Location(file, line, function=_short_name(function), module=module))
+                places.append(Location(file, line, column, function=_short_name(function), module=module))
         return places
 
-    def users(self, stack: Stack, call: str | None = None) -> list[Location]:
-        """The innermost place in the user's code, and then those that called it."""
-        native = list(itertools.takewhile(lambda frame: not _INTERPRETER.match(Path(frame.file).name), stack.native))
-        own = [
-            p for p in self.described([frame for frame in native if not is_library(frame.file)]) if not _is_bindings(p)
-        ]
-        script = [Location(frame.file, frame.offset, function=frame.function) for frame in stack.script]
-        files = [place for place in script if place.file and not place.file.startswith("<")]
-        found = (
-            [place for place in own if place.file]
-            + [p for p in files if not is_library(p.file or "") and not _is_pyopencl(p)]
-            or [place for place in script if place.file in ("<string>", "<stdin>")][-1:]
-            or [place for place in files if not _is_pyopencl(place)][:1]
+    def _candidates(self, stack: Stack) -> list[Location]:
+        """The best kind of place that the stack has, innermost first."""
+        native = itertools.takewhile(lambda frame: not _INTERPRETER.match(Path(frame.file).name), stack.native)
+        own = self.described([frame for frame in native if not is_library(frame.file)])
+        own = [place for place in own if not _is_bindings(place)]
+        script = [frame for frame in stack.script if Path(frame.file).parent.name != "pyopencl"]
+        files = [frame for frame in script if not frame.file.startswith("<")]
+        return (
+            [place for place in own if place.file] + _lines([frame for frame in files if not is_library(frame.file)])
+            or _lines([frame for frame in script[-1:] if frame.file in ("<string>", "<stdin>")] or files[:1])
             or own[:1]
             or self.described([frame for frame in stack.native if not is_guard(frame.file)][:1])
         )
-        kept = list(dict.fromkeys(found))[: 1 + _MOST_CALLERS]
-        return [
-            self._pointed(place, re.escape(kept[index - 1].function or "") if index else call)
-            for index, place in enumerate(kept)
-        ]
+
+    def users(self, stack: Stack, call: str | None = None) -> list[Location]:
+        """The innermost place in the user's code, and then those that called it. `call` is a pattern for its name."""
+        places = list(dict.fromkeys(self._candidates(stack)))[: 1 + _MOST_CALLERS]
+        names = [call, *(re.escape(place.function or "") for place in places)]
+        return list(map(self._pointed, places, names))
 
     def _pointed(self, place: Location, name: str | None) -> Location:
         """Narrows a line down to the call whose name matches the pattern, and shortens its path."""
@@ -98,10 +93,14 @@ class Places:
         file = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
         text = source_line(file, place.line) or ""
         calls = list(re.finditer(rf"\b{name}\b", text)) if name else []
+        # A compiler gives a call inside a macro the column of the macro's name.
+        calls = [call for call in calls if place.column and call.end() >= place.column][:1] or calls
         code = re.search(r"\S(.*?\S)??(?=\s*(/\*.*|//.*|  #.*)?$)", text)
         span = calls[0] if len(calls) == 1 else code
-        return replace(place, file=file, column=span and span.start() + 1, end_column=span and span.end() + 1)
+        if not span:
+            return replace(place, file=file)
+        return replace(place, file=file, column=span.start() + 1, end_column=span.end() + 1)
 
 
-def _is_pyopencl(place: Location) -> bool:
-    return Path(place.file or "").parent.name == "pyopencl"
+def _lines(frames: list[Frame]) -> list[Location]:
+    return [Location(frame.file, frame.offset, function=frame.function) for frame in frames]

@@ -69,7 +69,7 @@ INTERRUPTED = register(
 
 Owner = Literal["program", "driver", "kernel", "guard", "unknown"]
 CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGSYS, signal.SIGTRAP}
-_COMPILING = re.compile(r"cl(Build|Compile|Link)Program|clCreateKernel.*|clGetProgramInfo")
+_COMPILING = re.compile(r"cl(Build|Compile|Link)Program|clCreateKernel.*")
 _COMPILER = re.compile(r"LLVM|clang|BackEnd|nvvm|compiler|comgr|libigc")
 _ALLOCATOR = re.compile(r"_*(libc_|GI_+libc_|int_)?(malloc|c?free|realloc|calloc)")
 _SENT_BY_ANOTHER_PROCESS = 0  # `SI_USER`; the guard notes a process's own signals as `SI_TKILL`
@@ -160,10 +160,12 @@ class _Examination:
         return self.process.builds.get(slot.parent if slot else call.record.ids[0])
 
     def compiled(self, call: Call | None) -> Build | None:
-        """PoCL compiles on another thread when a kernel is launched."""
+        """PoCL compiles on another thread when a kernel is launched, or when its binary is asked for."""
         if call and _COMPILING.fullmatch(call.name):
             return self.build_of(call)
         in_compiler = any(_COMPILER.search(Path(frame.file).name) for frame in self.stack.native)
+        if call and call.name == "clGetProgramInfo" and in_compiler:
+            return self.build_of(call)
         is_launching = call is not None and "kernel" in call and call.function.is_command
         launch = call if is_launching else self.launches[-1].call if self.launches else None
         return self.build_of(launch) if launch and in_compiler else None

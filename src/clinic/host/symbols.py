@@ -1,68 +1,88 @@
-"""Addresses to functions and lines, with the binutils that come with any C compiler."""
+"""Addresses to functions and lines.
 
-import bisect
+The symbolizer is drgn's. binutils' `addr2line` 2.40, as in Debian 12, names the wrong file for a function in a header.
+"""
+
+import contextlib
 import os
 import re
 import subprocess
 import threading
-from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
-_SECONDS = 20
+_BASE = 1 << 32  # where each module is taken to be loaded
 
 
 class Symbol(NamedTuple):
     function: str | None
     file: str | None = None
     line: int | None = None
+    column: int | None = None
 
 
 def _output(*command: str) -> str:
-    """Empty if the tool is missing or fails: a place without a line is still a place."""
+    """Of one of the binutils that come with any C compiler. Without it, names are mangled and paths relative."""
     environment = os.environ | {"LC_ALL": "C", "DEBUGINFOD_URLS": ""}
     try:
         done = subprocess.run(
-            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=False
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=False
         )
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return os.fsdecode(done.stdout)
 
 
+class _Module:
+    def __init__(self, path: str, *, with_debug_file: bool) -> None:
+        import drgn
+
+        self._path = path
+        self._program = drgn.Program(drgn.host_platform)
+        self._program.set_enabled_debug_info_finders(["standard"])  # never the network
+        module = self._program.extra_module(path, create=True)
+        module.address_range = (_BASE, _BASE << 12)
+        module.try_file(path, force=True)
+        if with_debug_file and module.wants_debug_file():
+            self._program.load_module_debug_info(module)
+
+    @cached_property
+    def _build_folders(self) -> list[str]:
+        units = _output("readelf", "--debug-dump=info", "--dwarf-depth=1", "--", self._path)
+        return list(dict.fromkeys(re.findall(r"DW_AT_comp_dir\s*: (?:\(.*?\): )?(.*)", units)))
+
+    def _whole(self, file: str) -> str:
+        """A relative path is relative to where the compiler ran."""
+        folders = [] if os.path.isabs(file) else [*self._build_folders, os.path.dirname(self._path)]
+        candidates = (os.path.join(folder, file) for folder in folders)
+        return os.path.normpath(next(filter(os.path.exists, candidates), file))
+
+    def look_up(self, offset: int) -> list[Symbol]:
+        with contextlib.suppress(LookupError):
+            places = self._program.source_location(_BASE + offset)
+            if found := [Symbol(p.name(), self._whole(p.filename), p.line, p.column or None) for p in places if p.line]:
+                return found
+        try:
+            name = self._program.symbol(_BASE + offset).name
+        except LookupError:
+            return [Symbol(None)]
+        return [Symbol((name.startswith("_Z") and _output("c++filt", "--no-verbose", name).strip()) or name)]
+
+
 class Symbolizer:
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._modules: dict[str, _Module] = {}
         self._known: dict[tuple[str, int], list[Symbol]] = {}
-        self._functions: dict[str, list[tuple[int, int, str]]] = {}
 
-    def look_up(self, module: str, offsets: Iterable[int]) -> dict[int, list[Symbol]]:
-        """For each offset, the function that it is in, after those that were inlined there."""
-        wanted = set(offsets)
+    def look_up(self, path: str, offset: int, *, with_debug_file: bool) -> list[Symbol]:
+        """The function at an offset from a module's first segment, after those that were inlined there."""
         with self._lock:
-            if missing := sorted(offset for offset in wanted if (module, offset) not in self._known):
-                lines = self._lines(module, missing)
-                for offset in missing:
-                    self._known[module, offset] = lines.get(offset) or [Symbol(self._function(module, offset))]
-            return {offset: self._known[module, offset] for offset in wanted}
-
-    def _lines(self, module: str, offsets: list[int]) -> dict[int, list[Symbol]]:
-        text = _output("addr2line", "-afiC", "-e", module, *map(hex, offsets))
-        _, *parts = re.split(r"^(0x[0-9a-f]+)\n", text, flags=re.MULTILINE)
-        pattern = re.compile(r"^(.*)\n(.+):([1-9]\d*)(?: \(discriminator \d+\))?$", re.MULTILINE)
-        return {
-            int(address, 16): [
-                Symbol(name, os.path.normpath(file), int(line)) for name, file, line in pattern.findall(rest)
-            ]
-            for address, rest in zip(parts[::2], parts[1::2], strict=True)
-        }
-
-    def _function(self, module: str, offset: int) -> str | None:
-        """In a stripped library addr2line names the nearest export, however far away. `nm` has the sizes."""
-        if module not in self._functions:
-            listing = ("nm", "-SC", "--defined-only")
-            text = _output(*listing, "--", module) or _output(*listing, "-D", "--", module)
-            rows = re.findall(r"^(\w+) (\w+) [tTwWi] ([^@\n]+)", text, re.MULTILINE)
-            self._functions[module] = sorted((int(start, 16), int(size, 16), name) for start, size, name in rows)
-        functions = self._functions[module]
-        index = bisect.bisect(functions, offset, key=lambda function: function[0]) - 1
-        return functions[index][2] if index >= 0 and offset < functions[index][0] + functions[index][1] else None
+            if (path, offset) not in self._known:
+                try:
+                    if path not in self._modules:
+                        self._modules[path] = _Module(path, with_debug_file=with_debug_file)
+                    self._known[path, offset] = self._modules[path].look_up(offset)
+                except Exception:  # drgn raises plain `Exception` for a damaged file; a module is still a place
+                    self._known[path, offset] = [Symbol(None)]
+            return self._known[path, offset]

@@ -51,12 +51,15 @@ static uint32_t intern_name(const char *name) {
 static int locate(struct dl_phdr_info *module, size_t size, void *data) {
     static char executable[4096];
     Frame *frame = data;
+    const ElfW(Phdr) *first = NULL;
     (void)size;
     for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum; part++) {
-        if (part->p_type != PT_LOAD || frame->offset - module->dlpi_addr - part->p_vaddr >= part->p_memsz) continue;
+        if (part->p_type != PT_LOAD) continue;
+        if (!first) first = part;
+        if (frame->offset - module->dlpi_addr - part->p_vaddr >= part->p_memsz) continue;
         if (!*executable && readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) *executable = '?';
         frame->file = intern_name(*module->dlpi_name ? module->dlpi_name : executable);
-        frame->offset -= module->dlpi_addr;
+        frame->offset -= module->dlpi_addr + first->p_vaddr;
         return 1;
     }
     return 0;

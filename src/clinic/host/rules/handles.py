@@ -52,7 +52,7 @@ def _needed(given: Given) -> str:
 def _problem(given: Given, message: str, help: str) -> Problem:
     losses: list[Hashable] = [("handle", given.kind, given.handle)]
     related = given.object.history() if given.object else []
-    so = f"so this call got no {_needed(given)}"
+    so = f"so `{given.label}` is {'not set' if given.handle else 'NULL'} here"
     return Problem(message, help, _error(given), related, subject=given.parameter.name, follows=losses, so=so)
 
 

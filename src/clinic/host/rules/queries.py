@@ -2,6 +2,8 @@
 
 from clinic.api.queries import BY_VALUE, query_name
 from clinic.findings.words import counted
+from clinic.guard.channel import words
+from clinic.host.builds import Program
 from clinic.host.held import HeldCall
 from clinic.host.ledger import achievement
 from clinic.host.problem import Problem, rule, taking
@@ -46,6 +48,39 @@ def query_buffer_too_small(call: HeldCall) -> Problem | None:
         return Problem(message, help, subject=query.name)
     help = "ask for the size first, with 0, NULL and `&size`, and then allocate that much"
     return Problem(message, help, subject=query.name, unless=achievement(call))
+
+
+@rule("binaries-not-pointers", "clGetProgramInfo", "CL_INVALID_VALUE")
+def binaries_not_pointers(call: HeldCall) -> Problem | None:
+    """`CL_PROGRAM_BINARIES` is not given an array of pointers.
+
+    Unlike every other query it reads `param_value`: one pointer for each device, to memory that it then fills.
+
+    Bad:
+        size_t size;
+        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+        clGetProgramInfo(program, CL_PROGRAM_BINARIES, size, memset(malloc(size), 1, size), NULL);
+    Good:
+        size_t size;
+        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+        unsigned char *bytes = malloc(size);
+        clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, NULL);
+    """
+    program, channel = call.object("program", Program), call.process.channel
+    if not program or query_name(call["param_name"]) != "CL_PROGRAM_BINARIES" or not call["param_value"]:
+        return None
+    call.is_cacheable = False
+    count = min(len(program.devices), call["param_value_size"] // 8)
+    for index, pointer in enumerate(channel.read_words(call["param_value"], count) or ()):
+        # Where there is no binary, the driver leaves the pointer alone: an empty container's may be anything.
+        if (
+            pointer
+            and channel.read(pointer, 1) is None
+            and any(words(program.info("CL_PROGRAM_BINARY_SIZES"))[index:][:1])
+        ):
+            help = "pass an array of `unsigned char *`, each with room for its entry of `CL_PROGRAM_BINARY_SIZES`"
+            return Problem(f"`param_value[{index}]` is {pointer:#x}, which points to no memory", help)
+    return None
 
 
 @rule("query-of-other-function", taking("answer"), after=True, also=["CL_INVALID_VALUE"])
