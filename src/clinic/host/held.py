@@ -91,7 +91,8 @@ class HeldCall(Call):
             elif parameter.role == Role.IMAGE_DESCRIPTOR and self[name] and (handle := self.words(name)[-1]):
                 found = self.resolve(handle, self.record.ids[parameter.id_slot], kind)
                 yield Given(f"{name}->mem_object", parameter, kind, handle, found)
-        if self.function.makes == Kind.CONTEXT and (handle := dict(self.properties).get(cl.CONTEXT_PLATFORM, 0)):
+        if self.function.makes == Kind.CONTEXT and cl.CONTEXT_PLATFORM in dict(self.properties):
+            handle = dict(self.properties)[cl.CONTEXT_PLATFORM]
             found = self.resolve(handle, channel.find([handle])[0], Kind.PLATFORM)
             yield Given("CL_CONTEXT_PLATFORM", self.function.parameters[0], Kind.PLATFORM, handle, found)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from clinic.api.types import Kind, Role
+from clinic.api.types import Role
 from clinic.findings.model import Detail, Severity
 from clinic.findings.rules import Rule
 from clinic.host.call import Call, Site
@@ -38,6 +38,9 @@ def _losses(call: HeldCall) -> Iterator[Hashable]:
     function, ids = call.function, call.record.ids
     if function.makes:
         yield "handle", function.makes, 0
+        yield "null", function.result
+        if call.record.result:  # PoCL returns a useless context when it finds no device
+            yield "stand-in", call.process.channel.find([call.record.result])[0]
     for parameter in function.parameters:
         if parameter.role == Role.NEW_HANDLES:
             yield "listing", parameter.kind
@@ -76,7 +79,7 @@ class Ledger:
 
     def record_null_binding(self, call: Call) -> None:
         """A kernel may be given no buffer, so this shows that a failed creation mattered only if a crash follows."""
-        if incident := self._losses.get(("handle", Kind.MEMORY, 0)):
+        if incident := self._losses.get(("null", "buffer")):
             incident.null_bindings.setdefault(call.record.ids[0], call.site)
 
     def record(self, rule: Rule, problem: Problem, call: Call) -> Incident:
@@ -87,7 +90,9 @@ class Ledger:
             incident.mattered |= not call.name.startswith("clRelease")
             self.add_consequence(incident, call.site, problem.so)
         else:
-            key = (rule.name, call.site, problem.subject) if len(self.incidents) < _MOST_INCIDENTS else rule.name
+            key = (rule.name, call.site, problem.subject, problem.error)
+            if len(self.incidents) >= _MOST_INCIDENTS and key not in self.incidents:
+                key = (rule.name, Site(0, 0, ""), None, None)
             incident = self.incidents.get(key) or self.incidents.setdefault(key, Incident(rule, problem, call))
             incident.count += 1
         incident.last_sequence = call.record.sequence

@@ -139,8 +139,8 @@ class _Examination:
                 return "kernel", frame
             if self.is_driver(frame):
                 return "driver", frame
-            if is_guard(frame.file) and self.own_call:  # a loader jumps to the driver, and leaves no frame
-                return "driver" if self.own_call.record.phase == Phase.IN_DRIVER else "guard", frame
+            if is_guard(frame.file):  # a loader jumps to the driver, and leaves no frame of its own
+                return "driver" if self.own_call and self.own_call.record.phase == Phase.IN_DRIVER else "guard", frame
             if not is_library(frame.file):
                 return "program", frame
         return "program" if self.ending.thread >= 0 and self.stack.native and not self.own_call else "unknown", None
@@ -241,9 +241,11 @@ class _Examination:
             return f" in the kernel {quoted(dict.fromkeys(named or [each.kernel for each in self.launches]), 'or')}"
         if owner == "driver" and frame:
             name = driver_of(frame.file)
+            if self.own_call and self.own_call.record.phase == Phase.CHECKING:
+                during += ", on a query that Clinic made to check it"
             return f" inside the driver{f' ({name})' * bool(name)}{during and f',{during}'}"
         if owner == "guard":
-            return f" while Clinic was checking{during.removeprefix(' during')}"
+            return f" while Clinic was checking{during.removeprefix(' during') or ' a call'}"
         if owner == "program":
             where = "in its own code" if frame else "outside the driver"
             return f" {where}, in a callback{during}" if call else f" {where}, in no OpenCL call"

@@ -15,6 +15,8 @@ from clinic.targets.drivers import Driver, Target, bundled_library, embedded_dri
 
 _LONGEST_FOLDER = 60  # the path of a socket has at most 107 bytes
 _SEPARATOR = re.compile(r"[ :;$]")  # to the dynamic linker
+# On other drivers than these PyOpenCL keeps binaries, and from a program's second run on we would not see the source.
+_CACHE_SOURCES = ("pocl", "embedded", "nvidia")
 
 
 class Setting(NamedTuple):
@@ -60,10 +62,12 @@ def prepare(folder: Path, base: Mapping[str, str], target: Target | None) -> Set
         SOCKET_VARIABLE: str(folder / "socket"),
         "LD_PRELOAD": _joined(str(guard), base.get("LD_PRELOAD")),
         "ASAN_OPTIONS": _joined("verify_asan_link_order=0", base.get("ASAN_OPTIONS")),
-        "PYOPENCL_NO_CACHE": "1",  # a cached binary would hide the source from us
     }
     drivers = installed_drivers(base)
     only = target.driver if target else None if drivers else embedded_driver()
+    visible = [only] if only else drivers
+    if any(driver.name not in _CACHE_SOURCES for driver in visible):
+        variables.setdefault("PYOPENCL_NO_CACHE", "1")
     if only:
         (folder / "vendors").mkdir()
         (folder / "vendors" / "driver.icd").write_bytes(os.fsencode(only.library) + b"\n")
@@ -75,4 +79,4 @@ def prepare(folder: Path, base: Mapping[str, str], target: Target | None) -> Set
         for name in ("libOpenCL.so.1", "libOpenCL.so"):
             _link(folder / "loader", name, loader)
         variables["LD_LIBRARY_PATH"] = _joined(base.get("LD_LIBRARY_PATH"), str(folder / "loader"))
-    return Setting(variables, folder / "socket", [only] if only else drivers, bool(only and not target))
+    return Setting(variables, folder / "socket", visible, bool(only and not target))

@@ -50,7 +50,9 @@ def merged(findings: list[tuple[object, Finding]]) -> list[Finding]:
     """One line may be reached along many stacks, and in many processes. Notes come first, out of the way."""
     kept: dict[object, Finding] = {}
     for subject, finding in findings:
-        first = kept.setdefault((finding.rule, finding.severity, finding.location, finding.call, subject), finding)
+        first = kept.setdefault(
+            (finding.rule, finding.severity, finding.location, finding.call, finding.error, subject), finding
+        )
         if first is not finding:
             first.count += finding.count
             known = {place.location for place in first.related}

@@ -6,6 +6,7 @@
 #include "guard.h"
 
 #define CL_INVALID_OPERATION (-59)
+#define UNWRITTEN INT32_MIN
 
 static inline int approved(word shape) {
     const word *set = tables->shapes[shape % SHAPES];
@@ -54,18 +55,20 @@ static word locked_capture(Record *call) {
     return shape;
 }
 
-static int32_t *status_pointer(const Function *function, const word *arguments) {
-    int last = function->count - 1;
-    return last >= 0 && function->parameters[last].role == ROLE_STATUS ? (int32_t *)arguments[last] : NULL;
+static int has_status_pointer(const Function *function) {
+    return function->count && function->parameters[function->count - 1].role == ROLE_STATUS;
 }
 
-/* The guard needs the status and the lengths of outputs even where the program does not ask for them. */
-static void supply_outputs(const Function *function, word *arguments, word spare[2]) {
+static int32_t *status_pointer(const Function *function, const word *arguments) {
+    return has_status_pointer(function) ? (int32_t *)arguments[function->count - 1] : NULL;
+}
+
+/* The guard needs the length of a list of handles even where the program does not ask for it. */
+static void supply_length(const Function *function, word *arguments, word *length) {
     for (int i = 0; i < function->count; i++) {
         int role = function->parameters[i].role;
-        if (role == ROLE_STATUS && !arguments[i]) arguments[i] = (word)&spare[0];
         int has_handles = role == ROLE_NEW_HANDLES || (role == ROLE_ANSWER && kind_of_answer(arguments[i - 2]));
-        if (has_handles && arguments[i] && !arguments[i + 1]) arguments[i + 1] = (word)&spare[1];
+        if (has_handles && arguments[i] && !arguments[i + 1]) arguments[i + 1] = (word)length;
     }
 }
 
@@ -85,12 +88,13 @@ static void call_driver(Record *call, Real real, word *arguments) {
         before_driver(call);
         pthread_mutex_unlock(&table_lock);
     }
+    /* The program may pass no status, and a driver may leave it unwritten when all went well. */
+    int32_t status = UNWRITTEN, *theirs = status_pointer(function, arguments);
+    if (has_status_pointer(function)) arguments[function->count - 1] = (word)&status;
     call->phase = PHASE_IN_DRIVER;
     call->result = invoke(real, arguments);
-    int32_t *status = status_pointer(function, arguments);
-    call->status = function->returns_status ? (int32_t)call->result : status ? *status : 0;
-    /* Not every driver writes the status when all went well. */
-    if (status && call->result && function->action != ACTION_LINK) call->status = 0;
+    if (theirs && status != UNWRITTEN) *theirs = status;
+    call->status = function->returns_status ? (int32_t)call->result : status == UNWRITTEN ? 0 : status;
     if (callback) callback_call_returned(callback, call->status);
 }
 
@@ -125,8 +129,8 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     call->phase = PHASE_CHECKING;
     thread.depth++;
     if (function->traits & TRAIT_PLACED) place(call, caller);
-    word shape = locked_capture(call), spare[2] = {0};
-    supply_outputs(function, arguments, spare);
+    word shape = locked_capture(call), length = 0;
+    supply_length(function, arguments, &length);
 
     Message verdict = {.a = ANSWER_PASS};
     if (function->core && !approved(shape)) {
@@ -159,24 +163,13 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     return call->result;
 }
 
-/* Reads the value if it could be a handle, and otherwise only proves that its ends are there. */
-static __attribute__((noinline)) int read_argument(const volatile char *pointer, word size, word *value) {
-    void *recovery[5];
-    if (__builtin_setjmp(recovery)) return 0;
-    *(void **volatile *)&thread.recovery = recovery;
-    if (size == sizeof *value) *value = ((const volatile struct __attribute__((packed)) { word w; } *)pointer)->w;
-    else (void)(pointer[0] + pointer[size - 1]);
-    *(void **volatile *)&thread.recovery = NULL;
-    return 1;
-}
-
 /* A driver's clSetKernelArg takes about 12 ns, so its known shapes get a path without lock, loop or stack. */
 word set_kernel_argument(word handle, word index, word size, word pointer, word caller) {
     Slot *kernel, *bound = NULL;
     word value = 0;
     if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
     if (index >= kernel->binding_count || !reals[F_clSetKernelArg]) goto slow;
-    if (pointer && (!size || !read_argument((const char *)pointer, size, &value))) goto slow;
+    if (pointer && !peek_argument(&value, (const void *)pointer, size)) goto slow;
     if (value) bound = find_object(value);
     if (!approved(binding_shape(kernel, index, size, pointer, value, bound))) goto slow;
 

@@ -134,7 +134,7 @@ void after_driver(Record *call, word shape, const word *arguments) {
     const Function *function = &functions[call->function];
     Header *header = &region->header;
     Slot *first = object_by_id(call->ids[0]);
-    if (function->makes && call->result) note_result(call, shape); /* a failed link returns a program too */
+    if (function->makes && call->result) note_result(call, shape); /* a link that fails returns one too */
     if (function->makes == KIND_MEMORY && !call->result) header->failed_creations++;
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);

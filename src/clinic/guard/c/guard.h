@@ -114,8 +114,11 @@ uint32_t python_site(void);
 /* signals.c */
 void watch_signals(void);
 void own_signals_after_fork(void);
+
+/* peek.c */
 int guarded(void (*work)(void *), void *argument);
 int peek(void *to, const void *from, size_t size);
+int peek_argument(word *value, const void *from, size_t size);
 int measure_text(const char *text, size_t limit, size_t *length);
 
 /* loader.c */

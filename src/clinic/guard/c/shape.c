@@ -85,9 +85,7 @@ static void add_parameter(Shape *shape, int position, const Parameter *parameter
 static void capture_binding(Shape *shape) {
     Record *call = shape->call;
     word index = call->arguments[1], size = call->arguments[2], pointer = call->arguments[3];
-    char byte;
-    if (pointer && size == sizeof(word)) read_for(shape, 3, call->words, pointer, size);
-    else if (pointer && size && read_for(shape, 3, &byte, pointer, 1)) read_for(shape, 3, &byte, pointer + size - 1, 1);
+    if (pointer && !peek_argument(call->words, (const void *)pointer, size)) call->unreadable = 1u << 3;
     Slot *kernel = find_object(call->arguments[0]), *bound = call->words[0] ? find_object(call->words[0]) : NULL;
     call->ids[0] = kernel ? kernel->id : 0;
     call->ids[1] = bound ? bound->id : 0;

@@ -12,7 +12,7 @@ from clinic.host.kernels import Kernel
 from clinic.host.memory import Memory
 from clinic.host.objects import Object, Queue
 from clinic.host.problem import CheckFunction, Problem, rule
-from clinic.host.rules.handles import context_conflict, pointed_to
+from clinic.host.rules.handles import context_conflict, loss_of, pointed_to
 from clinic.host.rules.lists import unreadable
 from clinic.kernel.model import Parameter
 
@@ -233,7 +233,7 @@ def argument_kind(argument: Argument) -> Problem | None:
     if not given:
         what, help = _not_an_object(argument)
         so = f"so the kernel got no {needed}"
-        return Problem(f"{start} {what}", help, error, follows=[("handle", kind, argument.value)], so=so)
+        return Problem(f"{start} {what}", help, error, follows=[loss_of(kind, needed, argument.value)], so=so)
     if given.kind == kind and given.is_dead:
         help = f"keep the {needed} until the kernel's last launch"
         return Problem(f"{start} one that has been released", help, error, given.history())

@@ -49,8 +49,13 @@ def _needed(given: Given) -> str:
     return sort if sort in ("buffer", "image", "pipe") else given.kind.noun
 
 
+def loss_of(kind: Kind, needed: str, handle: int) -> Hashable:
+    """The failure that would have left this in place of a handle. One that cost an image leaves no buffer NULL."""
+    return ("null", needed) if needed in ("buffer", "image", "pipe") and not handle else ("handle", kind, handle)
+
+
 def _problem(given: Given, message: str, help: str) -> Problem:
-    losses: list[Hashable] = [("handle", given.kind, given.handle)]
+    losses = [loss_of(given.kind, _needed(given), given.handle)]
     related = given.object.history() if given.object else []
     so = f"so `{given.label}` is {'not set' if given.handle else 'NULL'} here"
     return Problem(message, help, _error(given), related, subject=given.parameter.name, follows=losses, so=so)

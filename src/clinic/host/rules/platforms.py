@@ -80,7 +80,7 @@ def no_device(call: HeldCall) -> Problem | None:
         enable = "; Rusticl shows devices only with `RUSTICL_ENABLE` set" * (name == "rusticl")
         return Problem(f"{subject} has no device", f"try every platform, or pick one with `--target`{enable}")
     help = "try every platform, and fall back to `CL_DEVICE_TYPE_ALL`; or install the driver for that device"
-    return Problem(f"{subject} has no device of type `{wanted}`", help, subject=wanted)
+    return Problem(f"{subject} has no device of type `{wanted}`", help)
 
 
 def _has_svm(device: Device) -> bool:

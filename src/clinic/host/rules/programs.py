@@ -67,7 +67,10 @@ def program_not_buildable(call: HeldCall) -> Problem | None:
         clCreateKernel(clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, &err), "scale", &err);
     """
     program = call.object("program", Program)
-    if not program or program.origin not in ("clLinkProgram", "clCreateProgramWithBuiltInKernels"):
+    finished = ["clLinkProgram", "clCreateProgramWithBuiltInKernels"]
+    if call.name == "clCompileProgram" and not any("cl_khr_spir" in each.extensions for each in call.devices):
+        finished.append("clCreateProgramWithBinary")  # that extension passes its IL as a binary
+    if not program or program.origin not in finished:
         return None
     message = f"the program comes from `{program.origin}`, so `{call.name}` has nothing to do"
     return Problem(message, "leave this call out", related=program.history())

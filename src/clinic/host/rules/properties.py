@@ -94,7 +94,7 @@ def unknown_property(call: HeldCall) -> Problem | None:
     """The driver refuses a property that is not a core property of this function.
 
     Bad:
-        cl_context_properties list[] = {0x2008, 1, 0};
+        cl_context_properties list[] = {CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU, 0};
         if (!clCreateContext(list, 1, &device, NULL, NULL, &err)) exit(1);
     Good:
         cl_context_properties list[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};

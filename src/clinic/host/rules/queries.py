@@ -1,11 +1,14 @@
 """Info queries."""
 
+from pathlib import Path
+
 from clinic.api.queries import BY_VALUE, query_name
 from clinic.findings.words import counted
 from clinic.guard.channel import words
 from clinic.host.builds import Program
 from clinic.host.held import HeldCall
 from clinic.host.ledger import achievement
+from clinic.host.places import is_library
 from clinic.host.problem import Problem, rule, taking
 from clinic.host.rules.platforms import failed_with
 
@@ -22,6 +25,12 @@ def _needed(call: HeldCall) -> int | None:
     before = call.function.parameters[: call.function.by_name["param_name"].position]
     subject = [call[parameter.name] for parameter in before]
     return call.process.answer_size(query.name, *subject) if subject[0] else None
+
+
+def _calling_library(call: HeldCall) -> str | None:
+    """The library of bindings that made the call. With `ctypes` and its like, the sizes are the program's own."""
+    callers = [frame.file for frame in call.process.region.stack(call.site.native).native[:1]]
+    return next((Path(file).name for file in callers if file and is_library(file) and "ffi" not in file), None)
 
 
 @rule("query-buffer-too-small", taking("answer"), "CL_INVALID_VALUE")
@@ -43,6 +52,9 @@ def query_buffer_too_small(call: HeldCall) -> Problem | None:
         return None
     query = BY_VALUE[call["param_name"]]
     message = f"`{query.name}` needs {counted(needed, 'byte')} but `param_value_size` is {room}"
+    if library := _calling_library(call):
+        help = f"`{library}` chose that size, so the mistake is that library's: do without this query, and report it"
+        return Problem(message, help, subject=query.name, probe=True)
     if query.size:
         help = f"use {_TYPES.get(needed, 'an array of three `size_t`')}, and pass its `sizeof`"
         return Problem(message, help, subject=query.name)

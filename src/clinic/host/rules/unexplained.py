@@ -40,5 +40,6 @@ def driver_error(call: HeldCall) -> Problem | None:
     # Once a device has been lost, every later call fails for the same reason.
     lost = [("device", call.context.id)] if call.context and launches and not failed_with(call, *_PROVOKED) else []
     probe = not (is_work and function.is_core) or failed_with(call, *_PROVOKED)
+    causes = [*lost, *(("stand-in", given.object.id) for given in call.given if given.object)]
     so = f"then this failed with `{code.name}`"
-    return Problem(message, help, None, related, subject=code.name, follows=lost, so=so, denies=lost, probe=probe)
+    return Problem(message, help, None, related, subject=code.name, follows=causes, so=so, denies=lost, probe=probe)

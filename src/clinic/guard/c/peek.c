@@ -1,0 +1,54 @@
+/* Reads and writes through the program's pointers without a system call. A fault comes back here from signals.c. */
+#include "guard.h"
+
+/* Does `work`, and gives 0 if it ran into memory that is not there. */
+__attribute__((noinline)) int guarded(void (*work)(void *), void *argument) {
+    void *recovery[5];
+    __asm__("" : "+r"(work)); /* were the call inlined, the compiler would see no way back to the `setjmp` */
+    if (__builtin_setjmp(recovery)) return 0;
+    *(void **volatile *)&thread.recovery = recovery;
+    work(argument);
+    *(void **volatile *)&thread.recovery = NULL;
+    return 1;
+}
+
+typedef struct __attribute__((packed)) { word value; } Loose;
+
+typedef struct {
+    volatile char *to;
+    const volatile char *from;
+    volatile size_t done;
+    size_t size;
+} Span;
+
+/* By hand, since a sanitizer's `memcpy` would blame the guard for a count that the program got wrong. */
+static void copy(void *data) {
+    Span span = *(Span *)data;
+    size_t i = 0;
+    for (; i + 8 <= span.size; i += 8) ((volatile Loose *)(span.to + i))->value = ((volatile Loose *)(span.from + i))->value;
+    for (; i < span.size; i++) span.to[i] = span.from[i];
+}
+
+static void scan(void *data) {
+    Span *span = data;
+    while (span->done < span->size && span->from[span->done]) span->done++;
+}
+
+static void sample(void *data) {
+    const Span *span = data;
+    if (span->size == sizeof(word)) *(word *)span->to = ((const volatile Loose *)span->from)->value;
+    else if (span->size) (void)(span->from[0] + span->from[span->size - 1]);
+}
+
+/* Reads a kernel's argument if it could be a handle, and otherwise only proves that its ends are there. */
+int peek_argument(word *value, const void *from, size_t size) { return guarded(sample, &(Span){(char *)value, from, 0, size}); }
+
+int peek(void *to, const void *from, size_t size) { return guarded(copy, &(Span){to, from, 0, size}); }
+
+/* Gives 0 if the text runs into memory that is not there. */
+int measure_text(const char *text, size_t limit, size_t *length) {
+    Span span = {.from = text, .size = limit};
+    int ok = guarded(scan, &span);
+    *length = span.done;
+    return ok;
+}

@@ -1,0 +1,116 @@
+"""Finds the real drivers, and builds and runs small programs on them."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import clinic
+from clinic.targets.drivers import installed_drivers
+
+ROOT = Path(__file__).parent.parent
+PROGRAMS = Path(__file__).parent / "programs"
+CLINIC = [sys.executable, "-m", "clinic"]
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+DRIVERS = {
+    "pocl": None,
+    "rusticl": None,
+    "intel-cpu": _CACHE / "clinic-drivers/intel/lib/libintelocl.so",
+    "oclgrind": Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so"),
+}
+
+
+def require(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing; run scripts/install-drivers")
+    return found
+
+
+def library_of(driver):
+    if path := DRIVERS[driver]:
+        return str(require(path.exists() and path, driver))
+    return require({each.name: each.library for each in installed_drivers({})}.get(driver), driver)
+
+
+def environment_for(driver):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OCL_ICD", "PYOPENCL"))}
+    return inherited | {"OCL_ICD_VENDORS": library_of(driver), "RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
+
+
+def alarms(report):
+    return [finding for finding in report.findings if finding.severity != "note"]
+
+
+def rules(report):
+    return [finding.rule for finding in alarms(report)]
+
+
+def notes(report):
+    return [finding.rule for finding in report.findings if finding.severity == "note"]
+
+
+def only(report):
+    assert len(alarms(report)) == 1, clinic.render(report)
+    return alarms(report)[0]
+
+
+def assert_clean(report):
+    assert (report.verdict, alarms(report)) == ("clean", []), clinic.render(report)
+
+
+def detail(finding, title):
+    return next(each.text for each in finding.details if each.title == title)
+
+
+def text_at(location):
+    """The line that a location points to."""
+    return Path(location.file).read_text(errors="replace").splitlines()[location.line - 1].strip()
+
+
+class Bench:
+    def __init__(self, folder, environment):
+        self.folder = folder
+        self.environment = environment
+        self.output = ""
+
+    def on(self, driver):
+        return Bench(self.folder, environment_for(driver))
+
+    def compile(self, source, *flags, name="case.c", libraries=("-lOpenCL",)):
+        file = self.folder / name
+        file.write_bytes(source if isinstance(source, bytes) else source.encode())
+        compiler = "c++" if name.endswith(".cpp") else "cc"
+        command = [compiler, "-g", "-w", f"-I{PROGRAMS}", *flags, name, "-o", file.stem, *libraries, "-pthread"]
+        subprocess.run(command, check=True, cwd=self.folder)
+        return str(self.folder / file.stem)
+
+    def program(self, body, *flags, before=""):
+        """`body` runs after the set-up of `programs/prelude.h`."""
+        parts = [textwrap.dedent(part) for part in (before, body)]
+        source = '#include "prelude.h"\n{}\nint main(int argc, char **argv) {{\nset_up();\n{}\nreturn finish();\n}}\n'
+        return self.compile(source.format(*parts), *flags)
+
+    def run(self, *command, **options):
+        log = self.folder / "output.txt"
+        options = {"env": self.environment, "stdin": subprocess.DEVNULL} | options
+        with log.open("wb") as output:
+            report = clinic.run(command, stdout=output, stderr=output, **options)
+        self.output = log.read_text(errors="replace")
+        assert "internal-error" not in notes(report), clinic.render(report)
+        return report
+
+    def c(self, body, *flags, before="", **options):
+        return self.run(self.program(body, *flags, before=before), **options)
+
+    def python(self, body, **options):
+        set_up = "import numpy as np, pyopencl as cl\ncontext = cl.create_some_context(False)\n"
+        (self.folder / "case.py").write_text(f"{set_up}queue = cl.CommandQueue(context)\n{textwrap.dedent(body)}")
+        return self.run(sys.executable, "case.py", **options)
+
+    def shell(self, *command, **options):
+        """Runs a command as a user would, without Clinic unless the command is Clinic."""
+        options = {"env": self.environment, "capture_output": True, "text": True, "timeout": 200} | options
+        return subprocess.run(command, check=False, **options)

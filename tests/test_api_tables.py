@@ -1,0 +1,80 @@
+"""Our own tables of the API, against the Khronos headers and real drivers."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clinic.api import codes, constants, images
+from clinic.api.functions import CORE
+from clinic.api.queries import QUERIES
+from clinic.guard import generate
+from clinic.guard.build import compile_guard
+from clinic.host.rules.rectangles import Box
+
+
+def test_the_guard_compiles_without_a_warning(tmp_path):
+    compile_guard(tmp_path / "guard.so", ["-Werror", "-Wshadow"])
+    assert (tmp_path / "guard.so").stat().st_size
+
+
+def test_entry_points_agree_with_the_headers(tmp_path):
+    for name, text in generate.sources().items():
+        (tmp_path / name).write_text(text)
+    includes = [f"-I{tmp_path}", f"-I{Path(generate.__file__).with_name('c')}"]
+    flags = ["-fsyntax-only", "-DCL_TARGET_OPENCL_VERSION=300", "-DCL_USE_DEPRECATED_OPENCL_1_0_APIS", "-include"]
+    subprocess.run(["cc", *includes, *flags, "CL/cl.h", tmp_path / "entries.c"], check=True)
+    header = subprocess.run(["cc", "-E", *flags[1:], "CL/cl.h", "-xc", "/dev/null"], capture_output=True, check=True)
+    declared = set(re.findall(r"\b(cl[A-Z]\w+)\s*\(", header.stdout.decode()))
+    assert declared == {function.name for function in CORE if function.since <= (3, 0)}
+
+
+def test_constants_agree_with_the_headers(bench):
+    values = constants.VALUES | {name: query.value for name, query in QUERIES.items()}
+    values |= {name: value for table in (images.ORDERS, images.CHANNEL_TYPES) for value, (name, _) in table.items()}
+    values |= {code.name: code.value for code in codes.CODES if code.value > -1000}
+    checks = "\n".join(f'_Static_assert({name} == {value}, "{name}");' for name, value in values.items())
+    assert Path(bench.program(checks)).exists()
+
+
+@pytest.mark.parametrize("driver", ["pocl", "intel-cpu"])
+def test_sizes_of_answers_agree_with_real_drivers(bench, driver):
+    subjects = {
+        "clGetPlatformInfo": "platform",
+        "clGetDeviceInfo": "device",
+        "clGetContextInfo": "context",
+        "clGetCommandQueueInfo": "queue",
+        "clGetMemObjectInfo": "buffer",
+        "clGetImageInfo": "image",
+        "clGetSamplerInfo": "sampler",
+        "clGetProgramInfo": "program",
+        "clGetProgramBuildInfo": "program, device",
+        "clGetKernelInfo": "kernel",
+        "clGetKernelArgInfo": "kernel, 0",
+        "clGetKernelWorkGroupInfo": "kernel, device",
+        "clGetEventInfo": "event",
+    }
+    fixed = [query for query in QUERIES.values() if query.size and query.function in subjects]
+    code = "size_t size; cl_event event = clCreateUserEvent(context, &err);"
+    code += "cl_sampler sampler = clCreateSampler(context, 0, CL_ADDRESS_NONE, CL_FILTER_NEAREST, &err);"
+    for name, _, function, _, _ in fixed:
+        code += f'if (!{function}({subjects[function]}, {name}, 64, data, &size)) printf("{name} %zu\\n", size);\n'
+    other = bench.on(driver)
+    answered = dict(line.split() for line in other.shell(other.program(code)).stdout.splitlines())
+    assert len(answered) > 120
+    assert {name: size for name, size in answered.items() if int(size) != QUERIES[name].size} == {}
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@given(st.tuples(*[st.integers(1, 4)] * 3), st.integers(0, 3), st.integers(0, 3), st.integers(-200, 200))
+def test_rectangles_overlap_exactly_when_they_share_a_byte(region, row_gap, slice_gap, distance):
+    width, height, depth = region
+    row = width + row_gap
+    slice_ = row * (height + slice_gap)
+    cells = {x + y * row + z * slice_ for x in range(width) for y in range(height) for z in range(depth)}
+    box = Box("src", 0, region, row, slice_)
+    assert box.overlaps_at(distance) == bool(cells & {cell + distance for cell in cells})
+    assert box.span == max(cells) + 1
