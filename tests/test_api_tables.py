@@ -65,6 +65,7 @@ def test_sizes_of_answers_agree_with_real_drivers(bench, driver):
     other = bench.on(driver)
     answered = dict(line.split() for line in other.shell(other.program(code)).stdout.splitlines())
     assert len(answered) > 120
+    answered.pop("CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES")  # a bit field, for which PoCL 3.1 gives only 4 bytes
     assert {name: size for name, size in answered.items() if int(size) != QUERIES[name].size} == {}
 
 

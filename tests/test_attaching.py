@@ -18,7 +18,7 @@ DLOPEN = """
         void *loader = dlopen(argv[1], RTLD_NOW | (argc > 2 ? RTLD_DEEPBIND : 0)), *platform;
         int (*platforms)(int, void *, void *) = dlsym(loader, "clGetPlatformIDs");
         int (*flush)(void *) = dlsym(loader, "clFlush");
-        return platforms(1, &platform, 0) || dlerror() || dlsym(loader, "clNoSuchFunction") || flush(0) != -36;
+        return dlerror() || platforms(1, &platform, 0) || dlsym(loader, "clNoSuchFunction") || flush(0) != -36;
     }
 """
 

@@ -24,6 +24,7 @@ WITHOUT_EXAMPLES = {
 }
 # PoCL accepts these bad examples, ends the process, or gives another code than the spec's.
 ELSEWHERE = {
+    "released-then-queried": "intel-cpu",
     "queue-property-unsupported": "rusticl",
     "kernel-limit-exceeded": "intel-cpu",
     "work-group-size-missing": "intel-cpu",

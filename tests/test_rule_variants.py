@@ -146,13 +146,6 @@ CORRECT = {
         clReleaseMemObject(buffer);
         EXPECT(!clEnqueueReadBuffer(queue, part, 1, 0, 64, data, 0, NULL, NULL));
     """,
-    "a context got back from its queue": """
-        clReleaseContext(context);
-        clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
-        clRetainContext(context);
-        EXPECT(clCreateBuffer(context, 0, 4, NULL, &err));
-        EXPECT(!clReleaseContext(context));
-    """,
     "reused addresses": """
         for (int i = 0; i < 20000; i++) {
             cl_mem scratch = clCreateBuffer(context, 0, 64, NULL, &err);
@@ -247,5 +240,15 @@ def test_sub_devices_belong_to_their_context(bench):
         cl_context own = clCreateContext(NULL, 1, parts, NULL, NULL, &err);
         clReleaseDevice(parts[0]);
         EXPECT(clCreateCommandQueue(own, parts[0], 0, &err));
+    """
+    assert_clean(bench.c(code))
+
+
+def test_a_context_that_was_got_back_from_its_queue_passes_where_the_driver_allows_it(bench):
+    code = """
+        clReleaseContext(context);
+        clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+        clRetainContext(context);
+        EXPECT(clCreateBuffer(context, 0, 4, NULL, &err) && !clReleaseContext(context));
     """
     assert_clean(bench.c(code))

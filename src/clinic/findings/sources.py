@@ -12,10 +12,10 @@ def _lines(path: Path, _modified: int) -> list[str]:
 
 
 def source_line(file: str, line: int) -> str | None:
-    path = Path(file).absolute()
     try:
+        path = Path(file).absolute()
         status = path.stat()
         lines = _lines(path, status.st_mtime_ns) if path.is_file() and status.st_size <= _LARGEST else []
-    except OSError:
+    except (OSError, ValueError):
         return None
     return lines[line - 1] if 0 < line <= len(lines) else None

@@ -147,6 +147,7 @@ class Examiner:
                 return self._built(call.record.ids[0])
             return _Verdict(self._explain(call) if call.status else Answer.PASS)
         if passed.incident and call.status:
+            passed.incident.mattered |= passed.check.rule.severity == "warning"
             if not passed.incident.failed and passed.incident.call.record.sequence == call.record.sequence:
                 passed.incident.error = codes.code_of(call.status).name
             self.ledger.record_failure(passed.incident, call)

@@ -44,7 +44,11 @@ static void place(Record *call, word caller) {
 static Message ask(unsigned op, Record *call, word caller) {
     place(call, caller);
     Message verdict = hold(op, (char *)call - (char *)region, caller);
-    if (verdict.a & ANSWER_TRAP) raise(SIGTRAP);
+    if (verdict.a & ANSWER_TRAP) {
+        sighandler_t theirs = signal(SIGTRAP, SIG_DFL); /* LLVM's handler would swallow it */
+        raise(SIGTRAP);
+        signal(SIGTRAP, theirs);
+    }
     return verdict;
 }
 
@@ -92,6 +96,7 @@ static void call_driver(Record *call, Real real, word *arguments) {
     int32_t status = UNWRITTEN, *theirs = status_pointer(function, arguments);
     if (has_status_pointer(function)) arguments[function->count - 1] = (word)&status;
     call->phase = PHASE_IN_DRIVER;
+    thread.entered = call->function + 1;
     call->result = invoke(real, arguments);
     if (theirs && status != UNWRITTEN) *theirs = status;
     call->status = function->returns_status ? (int32_t)call->result : status == UNWRITTEN ? 0 : status;
@@ -109,6 +114,7 @@ static word unchecked(unsigned number, const word *arguments, Real real) {
         return call.result;
     }
     thread.depth++;
+    thread.entered = number + 1;
     word result = invoke(real, arguments);
     thread.depth--;
     return result;
@@ -118,6 +124,8 @@ static word unchecked(unsigned number, const word *arguments, Real real) {
 word guard_call(unsigned number, word *arguments, Real real, word caller) {
     const Function *function = &functions[number];
     int saved_errno = errno;
+    Real own = thread.depth && thread.entered == number + 1 ? drivers_own(number, arguments[0], caller) : NULL;
+    if (own) return invoke(own, arguments);
     if (!real) real = real_function(number, caller);
     if (!real || mode == MODE_OFF || thread.depth >= RING - 1 || (!thread.ring && !start_thread())) {
         errno = saved_errno;

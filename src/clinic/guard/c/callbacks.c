@@ -24,6 +24,7 @@ static void let_go(Callback *callback, int users, int unpin) {
 }
 
 static void on_event(word event, int32_t status, Callback *callback) {
+    thread.entered = 0;
     ((void (*)(word, int32_t, word))callback->function)(event, status, callback->data);
     let_go(callback, 1, 1);
 }
@@ -37,6 +38,7 @@ static void on_built(word handle, Callback *callback) {
     word id = program ? program->id : 0;
     pthread_mutex_unlock(&table_lock);
     if (id && !thread.depth) hold(OP_BUILT, id, 0); /* else it is inside the call, whose end the supervisor will see */
+    thread.entered = 0;
     ((void (*)(word, word))callback->function)(handle, callback->data);
     let_go(callback, 0, 1); /* never freed: nothing says that a driver with several devices calls it only once */
 }

@@ -40,6 +40,7 @@ typedef struct {
     void **recovery; /* where to go if the memory that the guard is reading turns out not to be there */
     void *signal_stack;
     uint32_t cursor, depth;
+    uint32_t entered; /* one more than the function that was last passed to a loader, until a callback runs */
     uint8_t talking;
 } Thread;
 
@@ -125,6 +126,7 @@ int measure_text(const char *text, size_t limit, size_t *length);
 extern Real reals[FUNCTION_COUNT];
 void *next_symbol(const char *name);
 Real real_function(unsigned function, word caller);
+Real drivers_own(unsigned function, word handle, word caller);
 word wrap_extension(const char *name, word address);
 
 #pragma GCC visibility pop

@@ -24,6 +24,11 @@ static int is_ours(const void *address) {
     return dladdr(address, &theirs) && dladdr((void *)is_ours, &ours) && ours.dli_fbase == theirs.dli_fbase;
 }
 
+static int is_loader(const void *address) {
+    Dl_info module;
+    return dladdr(address, &module) && strstr(module.dli_fname, "libOpenCL");
+}
+
 /* The library that holds `address`, which stays loaded from now on. */
 static void *library_at(const void *address) {
     Dl_info module;
@@ -55,6 +60,15 @@ Real real_function(unsigned function, word caller) {
     if (!last.real || last.caller != caller || last.function != function)
         last = (__typeof__(last)){caller, function, resolve(functions[function].name, caller)};
     return last.real;
+}
+
+/* A driver that exports a function and fills its table with that name, as Oclgrind does, gets the guard's function
+ * there. Gives the one that it meant, if `caller` shows that this call has come through such a table. */
+Real drivers_own(unsigned function, word handle, word caller) {
+    word table, neighbour;
+    if (!is_ours((void *)caller) && !is_loader((void *)caller)) return NULL;
+    if (!peek(&table, (void *)handle, 8) || !peek(&neighbour, (word *)table + 1, 8)) return NULL;
+    return (Real)symbol_in(library_at((void *)neighbour), functions[function].name);
 }
 
 static int function_named(const char *name) {
@@ -112,8 +126,7 @@ word wrap_extension(const char *name, word address) {
 }
 
 static __attribute__((noinline)) void *look_up(void *library, const char *name, unsigned function, const void *caller) {
-    Dl_info module;
-    int from_loader = thread.depth || (dladdr(caller, &module) && strstr(module.dli_fname, "libOpenCL"));
+    int from_loader = thread.depth || is_loader(caller);
     void *symbol = real_dlsym()(library, name);
     if (symbol && is_ours(symbol)) {
         /* A program that tests whether OpenCL is loaded must not be told so just because the guard is. */

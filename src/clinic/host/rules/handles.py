@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from clinic.api import codes
 from clinic.api.functions import Function
 from clinic.api.types import Kind, Role
 from clinic.findings.words import with_article
@@ -197,21 +198,41 @@ def wrong_handle_kind(call: HeldCall) -> Problem | None:
 def released_while_attached(call: HeldCall) -> Problem | None:
     """An object is used after its last reference was released, and only other objects keep it alive.
 
-    Drivers keep a context for its queues, or a program for its kernels, so this works until those go too.
+    Most drivers keep a context for its queues, or a program for its kernels, so this works until those go too. Intel's
+    CPU driver refuses such a context at once.
 
     Bad:
         clReleaseProgram(program);
         clCreateKernel(program, "scale", &err);
     Good:
-        clReleaseProgram(program);
-        clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
         clCreateKernel(program, "scale", &err);
+        clReleaseProgram(program);
     """
     for given in call.given:
         if given.object and given.object.slot.state == State.ATTACHED:
             message = f"`{given.label}` has been released, and lives on only for the objects that were made from it"
             help = f"release the {given.object.noun} after its last use"
             return Problem(message, help, related=given.object.history(), subject=given.parameter.name)
+    return None
+
+
+@rule("released-then-queried", _has_handles, after=True, also=_ERRORS.values())
+def released_then_queried(call: HeldCall) -> Problem | None:
+    """The driver refuses an object that the program has released and then got back from an info query.
+
+    Bad:
+        clReleaseContext(context);
+        clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+        clCreateBuffer(context, 0, 1024, NULL, &err);
+    Good:
+        clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+        clCreateBuffer(context, 0, 1024, NULL, &err);
+    """
+    for given in call.given:
+        if given.object and given.object.slot.state == State.LENT and codes.code_of(call.status).name == _error(given):
+            message = f"`{given.label}` came from a query, but the program had released its last reference to it"
+            help = f"keep a reference to the {given.object.noun} for as long as it is used"
+            return Problem(message, help, related=given.object.history())
     return None
 
 

@@ -134,11 +134,11 @@ def queue_property_unsupported(call: HeldCall) -> Problem | None:
     """The device does not offer this kind of queue.
 
     Bad:
-        cl_queue_properties flags = CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-        cl_queue_properties list[] = {CL_QUEUE_PROPERTIES, flags, 0};
-        if (!clCreateCommandQueueWithProperties(context, device, list, &err)) exit(1);
+        if (!clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &err)) exit(1);
     Good:
-        if (!clCreateCommandQueueWithProperties(context, device, NULL, &err)) exit(1);
+        cl_command_queue_properties has;
+        clGetDeviceInfo(device, CL_DEVICE_QUEUE_PROPERTIES, sizeof has, &has, NULL);
+        if (!clCreateCommandQueue(context, device, has & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &err)) exit(1);
     """
     if not call.device or not failed_with(call, "CL_INVALID_QUEUE_PROPERTIES"):
         return None
