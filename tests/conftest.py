@@ -1,12 +1,14 @@
+import os
+
 import pytest
 from support import DRIVERS, Bench, environment_for
 
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    """Builds and runs programs on PoCL, in an empty folder that is also the working directory."""
+    """Builds and runs programs in an empty folder that is also the working directory: on PoCL, unless told."""
     monkeypatch.chdir(tmp_path)
-    return Bench(tmp_path, environment_for("pocl"))
+    return Bench(tmp_path, environment_for(os.environ.get("CLINIC_TEST_DRIVER", "pocl")))
 
 
 @pytest.fixture(params=["pocl", "intel-cpu", "rusticl"])

@@ -30,14 +30,17 @@ def require(found, what):
 
 
 def library_of(driver):
-    if path := DRIVERS[driver]:
+    if path := DRIVERS.get(driver):
         return str(require(path.exists() and path, driver))
-    return require({each.name: each.library for each in installed_drivers({})}.get(driver), driver)
+    listed = installed_drivers({"OCL_ICD_FILENAMES": os.environ.get("OCL_ICD_FILENAMES", "")})
+    return require({each.name: each.library for each in listed}.get(driver), driver)
 
 
 def environment_for(driver):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OCL_ICD", "PYOPENCL"))}
-    return inherited | {"OCL_ICD_VENDORS": library_of(driver), "RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
+    # The Khronos loader, which CUDA ships, takes a library only from OCL_ICD_FILENAMES.
+    names = ["OCL_ICD_VENDORS", *["OCL_ICD_FILENAMES"] * ("OCL_ICD_FILENAMES" in os.environ)]
+    return inherited | dict.fromkeys(names, library_of(driver)) | {"RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
 
 
 def alarms(report):

@@ -86,7 +86,8 @@ def _is_librarys_question(incident: Incident, process: Process, ledger: Ledger) 
 
 def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None:
     """The incident that a crash is a consequence of."""
-    incidents = sorted(ledger.incidents.values(), key=lambda incident: -incident.last_sequence)
+    mistakes = (incident for incident in ledger.incidents.values() if incident.rule.severity != "note")
+    incidents = sorted(mistakes, key=lambda incident: -incident.last_sequence)
     for incident in incidents:
         if death.in_flight and incident.last_sequence == death.in_flight.record.sequence:
             return incident
