@@ -136,7 +136,7 @@ def test_a_callback_may_use_the_event_that_the_program_released(bench):
 def test_a_link_callback_may_use_the_program_before_the_call_returns(bench, driver):
     callback = """
         volatile int called;
-        void linked(cl_program p, void *unused) { called = !clGetProgramInfo(p, CL_PROGRAM_NUM_DEVICES, 4, data, NULL); }
+        void linked(cl_program p, void *_) { called = !clGetProgramInfo(p, CL_PROGRAM_NUM_DEVICES, 4, data, NULL); }
     """
     code = """
         cl_program part = program_from(SOURCE);

@@ -69,7 +69,7 @@ def test_the_kernel_is_not_blamed_for_what_only_the_driver_refuses(bench):
 PROBES = {
     "no-device": "clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, &device, NULL);",
     "buffer-too-large": TOO_LARGE + "clReleaseMemObject(large);",
-    "image-format-unsupported": "clCreateImage2D(context, 0, &(cl_image_format){CL_RA, CL_FLOAT}, 4, 4, 0, NULL, &err);",
+    "image-format-unsupported": "clCreateImage2D(context, 0, &(cl_image_format){CL_RA, CL_FLOAT}, 4, 4, 0, 0, &err);",
     "build-failed": BROKEN + "clBuildProgram(broken, 0, NULL, NULL, NULL, NULL);",
     "query-buffer-too-small": """
         for (size_t size = 1; clGetDeviceInfo(device, CL_DEVICE_VERSION, size, data, NULL); size *= 2) continue;
@@ -126,6 +126,15 @@ def test_a_valid_call_that_the_driver_refuses_is_not_the_hosts_fault(bench):
     code = 'clSetKernelArg(kernel_from("typedef struct { long a; short b; } S; kernel void k(S s) {}"), 0, 16, data);'
     report = bench.on("rusticl").c(code)
     assert (only(report).rule, only(report).error, report.verdict) == ("driver-error", "CL_INVALID_ARG_SIZE", "unknown")
+
+
+def test_a_wait_that_the_program_made_fail_is_a_note(bench):
+    code = """
+        cl_event gate = clCreateUserEvent(context, &err);
+        clSetUserEventStatus(gate, -1);
+        EXPECT(clWaitForEvents(1, &gate));
+    """
+    assert notes(bench.on("intel-cpu").c(code)) == ["driver-error"]
 
 
 EMPTY_LIST = 'printf("[%d]", clEnqueueTask(queue, kernel, 0, (cl_event *)data, NULL));'

@@ -9,7 +9,7 @@ _TABLE = """
 -3 COMPILER_NOT_AVAILABLE: the device has no compiler, or the driver's compiler library is not installed
 -4 MEM_OBJECT_ALLOCATION_FAILURE: the device is out of memory; most drivers allocate at first use, so the buffer may
     have been made long before
--5 OUT_OF_RESOURCES: on a GPU, usually an earlier kernel touched memory out of bounds; else the kernel needs more
+-5 OUT_OF_RESOURCES: an earlier kernel touched memory out of bounds on a GPU, or the kernel needs more
     registers or local memory than a work-group of this size can have
 -6 OUT_OF_HOST_MEMORY: the driver could not allocate on the host; leaked events are a common reason, and some drivers
     use this code for any internal failure
@@ -111,7 +111,7 @@ def _parse(entry: str) -> Code:
 
 
 CODES = [_parse(entry) for entry in _TABLE.strip().replace("\n    ", " ").splitlines()]
-CODES.append(Code(-9999, "-9999", "NVIDIA's driver returns this after a kernel read or wrote memory out of bounds"))
+CODES.append(Code(-9999, "-9999", "a kernel read or wrote memory out of bounds, on NVIDIA's driver"))
 BY_VALUE = {code.value: code for code in CODES}
 BY_NAME = {code.name: code for code in CODES}
 

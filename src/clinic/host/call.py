@@ -73,6 +73,9 @@ class Call:
         if value and parameter.role in (Role.WORDS, Role.DIMENSIONS) and not self.is_unreadable(parameter):
             words = self.words(parameter.name)
             return str(Format.from_word(words[0])) if type_ == "format" else f"{{{', '.join(map(str, words))}}}"
+        if value and parameter.role == Role.TEXT and not self.is_unreadable(parameter):
+            start, end, _ = bytes(self.record.words).partition(b"\0")
+            return f'"{start.decode(errors="replace")}{"…" * (not end)}"'
         return f"{value:#x}" if value else "NULL"
 
     def __str__(self) -> str:

@@ -25,9 +25,10 @@ INTERNAL_ERROR = register(
         "internal-error",
         "note",
         "unknown",
-        """Clinic itself failed while it checked a call.
+        """Clinic itself failed.
 
-        The call went to the driver unchecked. This is a bug in Clinic, and says nothing about the program.
+        A call went to the driver unchecked, or a process's findings are missing. This is a bug in Clinic, and says
+        nothing about the program.
         """,
     )
 )
@@ -118,6 +119,8 @@ class Examiner:
             return self._answer_in_place(call, *narrowed)
         if call.name in _BUILD_FAILURES:
             builds.note_build_start(call)
+        if call.function.makes == Kind.CONTEXT:
+            self.process.fact("warm", lambda: self.process.front_end().warm_up())
         if call.name == "clSetKernelArg" and rules.arguments.binds_no_buffer(call):
             self.ledger.record_null_binding(call)
         if call.function.is_command and call.kernel:

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from functools import cached_property
 from typing import NamedTuple
 
 from clinic.api import constants as cl
@@ -76,6 +77,7 @@ class Kernel(Object):
         parameter = self.parameter(index)
         return f"argument {index} of `{self.name}`" + (f" (`{parameter}`)" if parameter else "")
 
+    @cached_property
     def bindings(self) -> list[Binding]:
         """One for each parameter."""
         count = self.argument_count or 0
@@ -88,7 +90,7 @@ class Kernel(Object):
     def group_limit(self, device: Device) -> int:
         return self.number("CL_KERNEL_WORK_GROUP_SIZE", device.handle)
 
-    @property
+    @cached_property
     def _declared(self) -> Declared | None:
         return self.process.fact((self.slot.digest, "declared"), self._find_declaration)
 

@@ -65,6 +65,8 @@ def achievement(call: HeldCall) -> Hashable:
         return ("answer", call.record.ids[0], call["param_name"]) if call["param_value"] else None
     if call.name == "clEnqueueNDRangeKernel" and call.kernel:
         return "launch", call.kernel.name
+    if call.get("execution_status"):
+        return "cancellation"
     return "image" if call.function.result == "image" else None
 
 

@@ -46,7 +46,7 @@ class Process:
         self.builds: dict[int, Build] = {}  # by the program's id
         self.dispatch_tables: set[int] = set()
         self._facts: dict[Hashable, Any] = {}
-        self._directory = os.getcwd()
+        self._directory = os.path.realpath(f"/proc/{pid}/cwd")
 
     @property
     def directory(self) -> str:

@@ -1,6 +1,5 @@
 """Listens for the guards of a program's processes, and gives each a thread."""
 
-import contextlib
 import os
 import select
 import socket
@@ -25,11 +24,13 @@ class Supervisor:
         self._lock = threading.Lock()
         self._serving: dict[threading.Thread, socket.socket] = {}
         self._cut_off: set[socket.socket] = set()
+        self._closing = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
     def close(self) -> None:
         """Processes that are still running go on unchecked."""
+        self._closing.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._acceptor.join()
         with self._lock:
@@ -44,13 +45,17 @@ class Supervisor:
         self._front_end.close()
 
     def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
+        while True:
+            try:
                 connection, _ = self._listener.accept()
-                thread = threading.Thread(target=self._serve, args=(connection,), daemon=True)
-                with self._lock:
-                    self._serving[thread] = connection
-                thread.start()
+            except OSError:
+                if self._closing.wait(0.05):
+                    return
+                continue  # out of descriptors, until a process ends
+            thread = threading.Thread(target=self._serve, args=(connection,), daemon=True)
+            with self._lock:
+                self._serving[thread] = connection
+            thread.start()
 
     def _serve(self, connection: socket.socket) -> None:
         try:

@@ -3,7 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from clinic.kernel.model import Diagnostic, Signature, Unit
+from clinic.kernel.model import Diagnostic, Dialect, Signature, Unit
 from clinic.workers.worker import Worker, WorkerFailed
 
 _SECONDS = 30
@@ -14,6 +14,9 @@ class FrontEnd:
     def __init__(self) -> None:
         self._worker = Worker("clinic.kernel.parse", memory=_MEMORY)
         self._background = ThreadPoolExecutor(max_workers=1)
+
+    def warm_up(self) -> None:
+        self.signatures(Unit(b"", "", "/", Dialect()))
 
     def signatures(self, unit: Unit) -> Future[dict[str, Signature] | None]:
         """Returns at once, so that the source is parsed while the driver builds it."""

@@ -21,6 +21,8 @@ _LIBRARIES = {
     "amd": r"libamdocl|libamd_comgr",
     "oclgrind": r"liboclgrind",
 }
+# Oclgrind is too slow to be every program's driver, so Debian gives it no `.icd` file.
+_OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
 
 
 class Driver(NamedTuple):
@@ -80,7 +82,8 @@ def installed_drivers(environment: Mapping[str, str]) -> list[Driver]:
 
 
 def find_target(name: str, environment: Mapping[str, str]) -> Target:
-    drivers = {driver.name: driver for driver in [*installed_drivers(environment), embedded_driver()] if driver}
+    unlisted = [Driver("oclgrind", _OCLGRIND)] if os.path.exists(_OCLGRIND) else []
+    drivers = {each.name: each for each in [*unlisted, *installed_drivers(environment), embedded_driver()] if each}
     wanted, colon, device = name.partition(":")
     if wanted not in drivers:
         raise ClinicError(f"there is no driver `{wanted}` here; there are: {', '.join(drivers) or 'none'}")

@@ -103,6 +103,14 @@ static void call_driver(Record *call, Real real, word *arguments) {
     if (callback) callback_call_returned(callback, call->status);
 }
 
+/* The loader's first call loads every driver, which may as well happen while the supervisor is still starting. */
+static void load_drivers(Record *call, Real real) {
+    uint32_t count;
+    call->phase = PHASE_IN_DRIVER;
+    invoke(real, (word[MAX_ARGUMENTS]){0, 0, (word)&count});
+    call->phase = PHASE_CHECKING;
+}
+
 static word unchecked(unsigned number, const word *arguments, Real real) {
     if (mode == MODE_ON && !thread.talking) {
         region->header.skipped++;
@@ -142,6 +150,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
 
     Message verdict = {.a = ANSWER_PASS};
     if (function->core && !approved(shape)) {
+        if (number == F_clGetPlatformIDs) load_drivers(call, real);
         verdict = ask(OP_BEFORE, call, caller);
         if (verdict.a & ANSWER_REMEMBER) approve(shape);
         else shape = locked_capture(call); /* the supervisor may have adopted one of its objects */

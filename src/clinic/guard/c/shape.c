@@ -53,6 +53,8 @@ static void add_text(Shape *shape, int position, const char *text) {
     size_t length;
     if (!measure_text(text, MAX_TEXT, &length)) shape->call->unreadable |= 1u << position;
     for (size_t i = 0; i < length; i++) add(shape, text[i]);
+    /* No function has both a text and other words, so there is room for its start. */
+    memcpy(shape->call->words, text, length < sizeof shape->call->words ? length : sizeof shape->call->words);
 }
 
 static void add_properties(Shape *shape, int position, word list) {

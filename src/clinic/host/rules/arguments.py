@@ -25,6 +25,11 @@ _OBJECTS = {
     "sampler": (Kind.SAMPLER, "cl_sampler", "CL_INVALID_SAMPLER"),
     "queue": (Kind.QUEUE, "cl_command_queue", "CL_INVALID_DEVICE_QUEUE"),
 }
+_NUMPY = {
+    f"{sign}{name}": f"`np.{sign}int{bits}(…)`"
+    for sign in ("", "u")
+    for name, bits in (("char", 8), ("short", 16), ("int", 32), ("long", 64))
+} | {"half": "`np.float16(…)`", "float": "`np.float32(…)`", "double": "`np.float64(…)`"}
 
 
 class Argument:
@@ -35,6 +40,7 @@ class Argument:
         self.kernel = kernel
         self.parameter = parameter
         self.size, self.pointer = call["arg_size"], call["arg_value"]
+        self.is_python = bool(call.site.script)
         self.value: int = call.record.words[0]  # what `pointer` leads to, if `size` is that of a handle
 
     @property
@@ -126,6 +132,8 @@ def local_argument(argument: Argument) -> Problem | None:
     if argument.parameter.kind != "local":
         return None
     help = "pass the number of bytes that a work-group needs, and NULL"
+    if argument.is_python:
+        help = "pass `cl.LocalMemory(n)`, with the number of bytes that a work-group needs"
     if argument.pointer:
         return Problem(f"{argument.named} is local memory, but `arg_value` is not NULL", help, "CL_INVALID_ARG_VALUE")
     version = argument.call.version
@@ -135,10 +143,18 @@ def local_argument(argument: Argument) -> Problem | None:
     return None
 
 
+def _numpy_aggregate(parameter: Parameter) -> str:
+    if parameter.base.isalnum() and parameter.base != "struct":
+        return f"`cl.cltypes.make_{parameter.base}(…)`"
+    return f"a NumPy scalar of {parameter.size} bytes; `cl.tools.match_dtype_to_c_struct` lays out a struct"
+
+
 def _value_help(argument: Argument) -> str:
     parameter, given = argument.parameter, argument.object
     if isinstance(given, Memory) and not given.is_dead:
         return f"pass the address of the value, not a {given.noun}; or make the parameter a `global` pointer"
+    if argument.is_python:
+        return f"pass {_NUMPY.get(parameter.base) or _numpy_aggregate(parameter)}"
     if parameter.base == "struct":
         padding = parameter.size - parameter.members
         counting = f" ({padding} of the bytes are padding)" if padding > 0 else ""
@@ -176,6 +192,8 @@ def argument_size(argument: Argument) -> Problem | None:
         return None  # no buffer: drivers differ on whether the size matters
     host_type = _OBJECTS[parameter.kind][1]
     message = f"{argument.named} takes {with_article(parameter.kind)}, but is given {counted(size, 'byte')}"
+    if argument.is_python and parameter.kind == "buffer":
+        return Problem(f"{message} of host data", "copy the array into a `cl.Buffer`, and pass that")
     if pointed_to(argument.call, argument.pointer):
         return Problem(message, f"pass `sizeof({host_type})`: the size is that of the handle, not of what it holds")
     return Problem(f"{message} of host data", f"put the data in {with_article(parameter.kind)}, and pass that")

@@ -63,7 +63,7 @@ def argument_unset(call: HeldCall) -> Problem | None:
     kernel = call.kernel
     if not kernel or kernel.slot.foreign or call.process.region.header.blind:
         return None
-    bindings = kernel.bindings()
+    bindings = kernel.bindings
     unset = [index for index, binding in enumerate(bindings) if binding.how == Bound.NOTHING]
     if not unset:
         return None
@@ -97,7 +97,7 @@ def argument_released(call: HeldCall) -> Problem | None:
     kernel = call.kernel
     if not kernel or call.process.region.header.blind:
         return None
-    for index, binding in enumerate(kernel.bindings()):
+    for index, binding in enumerate(kernel.bindings):
         given = call.view(binding.id)
         if not binding.id or (given and (not given.is_dead or given.kind not in (Kind.MEMORY, Kind.SAMPLER))):
             continue
@@ -269,7 +269,7 @@ def local_memory_exceeded(launch: Launch) -> Problem | None:
         clEnqueueTask(queue, tiled, 0, NULL, NULL);
     """
     kernel, device = launch.kernel, launch.device
-    sizes = {index: binding.size for index, binding in enumerate(kernel.bindings()) if binding.how == Bound.NO_VALUE}
+    sizes = {index: binding.size for index, binding in enumerate(kernel.bindings) if binding.how == Bound.NO_VALUE}
     total = sum(size for index, size in sizes.items() if (each := kernel.parameter(index)) and each.kind == "local")
     limit = device.number("CL_DEVICE_LOCAL_MEM_SIZE")
     if not limit or total <= limit:

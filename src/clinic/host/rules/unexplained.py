@@ -7,10 +7,17 @@ from clinic.host.launched import unfinished_launches
 from clinic.host.problem import Problem, rule
 from clinic.host.rules.platforms import failed_with
 
-# Programs ask for these outcomes: by allocating until it fails, or by giving a user event a negative status.
-_PROVOKED = ("CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST")
+_NO_MEMORY, _FAILED_EVENT = "CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"
 # On a GPU, a kernel that faults makes these come from whatever is called next.
-_DELAYED = ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE", "-9999", *_PROVOKED)
+_DELAYED = ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE", "-9999", _NO_MEMORY, _FAILED_EVENT)
+
+
+def _may_be_probe(call: HeldCall) -> bool:
+    """Allocators learn whether there is room by writing to a new buffer."""
+    if failed_with(call, _NO_MEMORY):
+        return "kernel" not in call and "Read" not in call.name
+    is_work = call.function.is_command or call.name in ("clFinish", "clFlush", "clWaitForEvents", "clSetKernelArg")
+    return not is_work or not call.function.is_core
 
 
 @rule("driver-error", ".*", blame="unknown", after=True)
@@ -18,7 +25,8 @@ def driver_error(call: HeldCall) -> Problem | None:
     """The driver refused a call that broke none of Clinic's rules.
 
     A command, a wait or an argument that fails is an error. A query or a creation may be a probe, and so is a note
-    unless the program uses its result or dies of it.
+    unless the program uses its result or dies of it. So is a failed wait, in a program that gives a user event a
+    negative status.
 
     Bad:
         cl_device_partition_property halves[] = {CL_DEVICE_PARTITION_EQUALLY, 0, 0};
@@ -26,20 +34,24 @@ def driver_error(call: HeldCall) -> Problem | None:
     Good:
         clFinish(queue);
     """
-    code, function = codes.code_of(call.status), call.function
-    is_work = function.is_command or call.name in ("clFinish", "clFlush", "clWaitForEvents", "clSetKernelArg")
+    code = codes.code_of(call.status)
     about = f" for {call.kernel.describe(call['arg_index'])}" if call.kernel and "arg_size" in call else ""
-    message = f"`{call.name}` failed with `{code.name}`{about}, and no rule explains why"
     launches = unfinished_launches(call.process) if failed_with(call, *_DELAYED) else []
-    related = [(launch.call.site, f"`{launch.kernel}` may have been running") for launch in launches[-3:]]
     help = f"it usually means that {code.meaning}" if code.value in codes.BY_VALUE else code.meaning
     if launches:
         help += f"; check the indices in {quoted(dict.fromkeys(launch.kernel for launch in launches))}"
     else:
         help += "; if another `--target` accepts the call, suspect the driver"
+    probe = _may_be_probe(call)
     # Once a device has been lost, every later call fails for the same reason.
-    lost = [("device", call.context.id)] if call.context and launches and not failed_with(call, *_PROVOKED) else []
-    probe = not (is_work and function.is_core) or failed_with(call, *_PROVOKED)
-    causes = [*lost, *(("stand-in", given.object.id) for given in call.given if given.object)]
-    so = f"then this failed with `{code.name}`"
-    return Problem(message, help, None, related, subject=code.name, follows=causes, so=so, denies=lost, probe=probe)
+    lost = [("device", call.context.id)] if call.context and launches and not probe else []
+    return Problem(
+        f"`{call.name}` failed with `{code.name}`{about}, and no rule explains why",
+        help,
+        related=[(launch.call.site, f"`{launch.kernel}` may have been running") for launch in launches[-3:]],
+        follows=[*lost, *(("stand-in", given.object.id) for given in call.given if given.object)],
+        so=f"then this failed with `{code.name}`",
+        denies=[] if failed_with(call, _FAILED_EVENT) else lost,
+        unless="cancellation" if failed_with(call, _FAILED_EVENT) else None,
+        probe=probe,
+    )

@@ -1,0 +1,93 @@
+"""Supervises a program that has started, and gathers the findings of its processes."""
+
+import signal
+import socket
+import threading
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from clinic.findings.model import Detail, Finding, Report
+from clinic.host import postmortem
+from clinic.host.conclusion import Writer, conclude
+from clinic.host.examiner import INTERNAL_ERROR, Examiner, Policy
+from clinic.host.ledger import Incident, Ledger
+from clinic.host.places import Places
+from clinic.host.process import Process
+from clinic.host.supervisor import Supervisor
+from clinic.host.symbols import Symbolizer
+from clinic.runner import verdict
+from clinic.runner.environment import Setting
+
+
+class Gathering:
+    """Gathers what the supervisor's threads conclude, each about one process."""
+
+    def __init__(self, pid: int, setting: Setting, on_break: Callable[[Finding], None] | None) -> None:
+        self.findings: list[tuple[object, Finding]] = []
+        self.calls = 0
+        self.is_complete = True
+        self.has_main = False
+        self.trapped = False
+        self.pid = pid
+        self.status = 0
+        self.ended = threading.Event()
+        self._on_break = on_break
+        self._drivers = frozenset(Path(driver.library).name for driver in setting.drivers)
+        self._symbolizer = Symbolizer()
+        self._lock = threading.Lock()
+
+    def supervise(self, listener: socket.socket, rules: frozenset[str], **policy: Any) -> Supervisor:
+        on_first_error = self.first_error if self._on_break else None
+        return Supervisor(listener, Policy(rules, on_first_error=on_first_error, **policy), self.process_ended)
+
+    def first_error(self, process: Process, ledger: Ledger, incident: Incident) -> None:
+        self.trapped = True
+        if self._on_break:
+            self._on_break(Writer(process, Places(self._symbolizer, process.directory)).incident(incident, ledger))
+
+    def process_ended(self, examiner: Examiner, is_running: bool) -> None:
+        process, is_main = examiner.process, examiner.process.pid == self.pid
+        header = process.region.header
+        has_vanished = not header.ending.exited and not header.ending.signal and postmortem.calls_in_flight(process)
+        if is_main or has_vanished:
+            self.ended.wait()
+        status = self.status if is_main or (has_vanished and not self.status) else None
+        places = Places(self._symbolizer, process.directory)
+        is_trap = self.trapped and (status == -signal.SIGTRAP or has_vanished)
+        try:
+            death = None if is_running or is_trap else postmortem.examine(process, places, self._drivers, status)
+            found = conclude(process, examiner.ledger, places, death, status)
+        except Exception as error:  # the program may have overwritten the memory that it shares with us
+            failure = verdict.note(INTERNAL_ERROR, f"Clinic failed to report on process {process.pid}: {error!r}")
+            failure.details.append(Detail("traceback", traceback.format_exc()))
+            found = [(None, failure)]
+        header = process.region.header
+        process.region.close()
+        with self._lock:
+            self.findings += found
+            self.calls += header.sequence
+            self.has_main |= is_main
+            self.is_complete &= not (is_running or header.skipped)
+
+    def report(self, setting: Setting, rules: frozenset[str]) -> Report:
+        findings = self.findings
+        if setting.is_fallback and self.calls:
+            message = "no OpenCL driver is installed, so the program ran on Clinic's embedded PoCL, on the CPU"
+            findings.insert(0, (None, verdict.note(verdict.EMBEDDED, message)))
+        if not self.is_complete:
+            help = "keep the process that Clinic starts alive until its children end, and leave its descriptors open"
+            findings.append((None, verdict.note(verdict.UNCHECKED, "some OpenCL calls may have gone unchecked", help)))
+        if not self.calls:
+            help = "if it does use OpenCL, it may be linked statically, or a wrapper may be clearing `LD_PRELOAD`"
+            findings.append(
+                (None, verdict.note(verdict.NO_CALLS, "the program made no OpenCL call that Clinic saw", help))
+            )
+        if -self.status in postmortem.CRASHES and not self.has_main:
+            message = f"the program crashed with {postmortem.signal_name(-self.status)}, without having called OpenCL"
+            findings.append((None, verdict.note(postmortem.CRASH, message, "a debugger would show more")))
+        is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
+        wanted = verdict.merged([(subject, finding) for subject, finding in findings if finding.rule in rules])
+        status = self.status if self.status >= 0 else 128 - self.status
+        return verdict.report(wanted, status, self.calls, is_complete=is_complete)
