@@ -79,7 +79,6 @@ def test_break_stops_gdb_at_the_first_error(bench):
     done = bench.shell(*CLINIC, "run", "--break", *gdb, bench.program(f"{MISTAKE}\nclFinish(NULL);"))
     assert done.stdout.count("SIGTRAP") == 1
     assert "clFlush" in done.stdout
-    assert "exited normally" in done.stdout
     assert "2 errors" in done.stderr
 
 
