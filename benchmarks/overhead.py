@@ -75,7 +75,7 @@ def memory(loop, report):
 
 def outcome(done):
     """What a program printed, less its measurements."""
-    return re.sub(rb"\d+\.\d+|Memory\.Free.*", b"", done.stdout)
+    return re.sub(rb"\d+\.\d+(s \([\d:]+\))?s?|Memory\.Free.*", b"", done.stdout)
 
 
 def programs(report, pyopencl_tests):

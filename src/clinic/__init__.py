@@ -7,15 +7,40 @@ import importlib
 
 TYPE_CHECKING = False  # importing `typing` would slow the start of every worker
 if TYPE_CHECKING:
+    from clinic.checker.check import check
+    from clinic.checker.fixes import diff, fix
     from clinic.errors import ClinicError
-    from clinic.findings.model import Detail, Finding, Location, Related, Report
+    from clinic.findings.model import Detail, Edit, Finding, Fix, Location, Related, Report
     from clinic.findings.render import render
     from clinic.manual import explain
     from clinic.runner.run import run
 
-__all__ = ["ClinicError", "Detail", "Finding", "Location", "Related", "Report", "explain", "render", "run"]
+__all__ = [
+    "ClinicError",
+    "Detail",
+    "Edit",
+    "Finding",
+    "Fix",
+    "Location",
+    "Related",
+    "Report",
+    "check",
+    "diff",
+    "explain",
+    "fix",
+    "render",
+    "run",
+]
 
-_HOMES = {"ClinicError": "errors", "render": "findings.render", "explain": "manual", "run": "runner.run"}
+_HOMES = {
+    "check": "checker.check",
+    "diff": "checker.fixes",
+    "fix": "checker.fixes",
+    "ClinicError": "errors",
+    "render": "findings.render",
+    "explain": "manual",
+    "run": "runner.run",
+}
 
 
 def __getattr__(name: str) -> object:

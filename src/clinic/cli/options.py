@@ -12,7 +12,7 @@ from clinic.findings.model import Report
 from clinic.findings.render import FORMATS, render
 
 
-def _rule_names(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+def comma_separated(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
@@ -25,7 +25,7 @@ def _writable(_context: click.Context, _option: click.Parameter, path: Path | No
 
 def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
     file = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
-    rules: dict[str, Any] = {"metavar": "RULE,…", "multiple": True, "callback": _rule_names}
+    rules: dict[str, Any] = {"metavar": "RULE,…", "multiple": True, "callback": comma_separated}
     options = [
         click.option("--format", type=click.Choice(FORMATS), default="text", help="The form of the results."),
         click.option("--output", type=file, callback=_writable, help="Write the results to this file."),

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from clinic.findings.model import Finding, Location, Report
+from clinic.findings.model import Finding, Fix, Location, Report
 from clinic.findings.rules import RULES
 
 Json = dict[str, Any]
@@ -47,6 +47,7 @@ def _sarif_result(finding: Finding) -> Json:
         "message": {"text": f"{finding.message}\nhelp: {finding.help}" if finding.help else finding.message},
         "locations": [_sarif_location(finding.location)] if finding.location else [],
         "relatedLocations": related,
+        "fixes": [_sarif_fix(finding.fix)] if finding.fix else [],
         "occurrenceCount": finding.count,
         "properties": {
             "blame": finding.blame,
@@ -58,11 +59,31 @@ def _sarif_result(finding: Finding) -> Json:
     }
 
 
+def _sarif_fix(fix: Fix) -> Json:
+    changes = [
+        {
+            "artifactLocation": _artifact(edit.file),
+            "replacements": [
+                {
+                    "deletedRegion": {"byteOffset": edit.start, "byteLength": edit.end - edit.start},
+                    "insertedContent": {"text": edit.new},
+                }
+            ],
+        }
+        for edit in fix.edits
+    ]
+    return {"description": {"text": fix.description}, "artifactChanges": changes, "properties": {"safe": fix.safe}}
+
+
+def _artifact(file: str) -> Json:
+    path = Path(file)
+    return {"uri": path.as_uri() if path.is_absolute() else quote(os.fsencode(path))}
+
+
 def _sarif_location(location: Location) -> Json:
     if not location.file:
         return {"logicalLocations": [{"name": location.function or location.module or "?"}]}
-    path = Path(location.file)
-    physical: Json = {"artifactLocation": {"uri": path.as_uri() if path.is_absolute() else quote(os.fsencode(path))}}
+    physical: Json = {"artifactLocation": _artifact(location.file)}
     if location.line:
         region = {"startLine": location.line, "startColumn": location.column, "endColumn": location.end_column}
         physical["region"] = {key: value for key, value in region.items() if value}

@@ -36,6 +36,24 @@ class Detail:
     text: str
 
 
+@dataclass(frozen=True)
+class Edit:
+    """Puts `new` in the place of `old`, which is the bytes from `start` to `end`, read as Latin-1."""
+
+    file: str
+    start: int
+    end: int
+    old: str
+    new: str
+
+
+@dataclass
+class Fix:
+    description: str
+    safe: bool  # it keeps the meaning, or gives the only one that could have been meant
+    edits: list[Edit]
+
+
 @dataclass
 class Finding:
     rule: str
@@ -50,6 +68,7 @@ class Finding:
     related: list[Related] = field(default_factory=list)
     count: int = 1
     details: list[Detail] = field(default_factory=list)
+    fix: Fix | None = None
 
 
 @dataclass
@@ -59,8 +78,10 @@ class Report:
     findings: list[Finding]
     program_status: int | None = None  # 128 + n for signal n
     calls: int | None = None  # OpenCL calls that were seen
+    is_complete: bool = True  # False if `check` had to give up on a file
 
     @property
     def exit_status(self) -> int:
         """What the command line exits with."""
-        return self.program_status or int(any(finding.severity == "error" for finding in self.findings))
+        has_error = any(finding.severity == "error" for finding in self.findings)
+        return self.program_status or (1 if has_error else 0 if self.is_complete else 2)

@@ -25,6 +25,8 @@ class Rule(NamedTuple):
     error: str | None = None
     probe: bool = False  # a note, unless the program uses what the call did not give it, or dies of it
     also: tuple[str, ...] = ()  # further error codes that it gives or explains
+    spec: str | None = None
+    is_kernels: bool = False  # it is about OpenCL C, and so are its examples
 
     @property
     def documentation(self) -> Documentation:

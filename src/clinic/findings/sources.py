@@ -4,6 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 
 _LARGEST = 32 << 20
+_WITHOUT_FILE: dict[str, list[str]] = {}
 
 
 @lru_cache(maxsize=64)
@@ -11,7 +12,20 @@ def _lines(path: Path, _modified: int) -> list[str]:
     return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
 
 
+def remember(name: str, content: bytes) -> None:
+    """Keeps a text that is in no file, such as standard input."""
+    _WITHOUT_FILE[name] = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
+
+
+def shown_path(file: str) -> str:
+    """Relative to the working directory, if it lies under it."""
+    path = Path(file)
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def source_line(file: str, line: int) -> str | None:
+    if file in _WITHOUT_FILE:
+        return next(iter(_WITHOUT_FILE[file][line - 1 : line]), None)
     try:
         path = Path(file).absolute()
         status = path.stat()

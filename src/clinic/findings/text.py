@@ -53,7 +53,7 @@ class _Writer:
         for detail in finding.details:
             yield from self.detail(detail)
         if finding.help:
-            yield self.field("help", finding.help)
+            yield self.field("help", finding.help + " (`--fix` does this)" * bool(finding.fix and finding.fix.safe))
         if finding.spec and finding.severity != "note":
             yield self.field("spec", finding.spec)
 

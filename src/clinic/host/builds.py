@@ -5,9 +5,10 @@ import re
 from typing import TYPE_CHECKING
 
 from clinic.guard.channel import words
+from clinic.host.call import Site
 from clinic.host.objects import Device, Object
 from clinic.host.process import Process
-from clinic.kernel.model import Dialect, Signature, Unit
+from clinic.kernel.model import Dialect, Flaw, Signature, Unit
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -25,6 +26,16 @@ class Parsed:
         self.unit = unit
         self.device = device.root
         self.signatures: Future[dict[str, Signature] | None] = process.front_end().signatures(unit)
+
+
+class Examined:
+    """A source that the kernel rules are applied to, while the program goes on."""
+
+    def __init__(self, process: Process, unit: Unit, sites: list[Site]) -> None:
+        self.unit = unit
+        self.sites = sites  # where its program was made, and where it was built
+        self.is_built = True  # until the driver says otherwise; a crash of its compiler leaves this as it is
+        self.flaws: Future[list[Flaw]] = process.front_end().flaws_later(unit, process.rules)
 
 
 class Build:
@@ -99,14 +110,28 @@ def note_build_start(call: "HeldCall") -> None:
     build.options, build.attempted, build.succeeded = _options(call), True, False
     build.pending = call if call["pfn_notify"] else None
     if build.source is not None:
-        by_name = {device.name: device for device in devices}
-        rebuilt = {device.root for device in devices}
-        build.parsed = [parsed for parsed in build.parsed if parsed.device not in rebuilt] + [
-            Parsed(
-                process, Unit(build.source, build.options, process.directory, _dialect(device), _headers(call)), device
+        rebuilt, is_whole = {device.root for device in devices}, call.name == "clBuildProgram"
+        build.parsed = [parsed for parsed in build.parsed if parsed.device not in rebuilt]
+        for device in {device.name: device for device in devices}.values():
+            unit = Unit(
+                build.source, build.options, process.directory, _dialect(device), _headers(call), is_whole=is_whole
             )
-            for device in by_name.values()
-        ]
+            build.parsed.append(Parsed(process, unit, device))
+            _examine(process, unit, sites_of(program, call))
+
+
+def sites_of(program: Program, call: "HeldCall") -> list[Site]:
+    return [program.made.site, call.site] if program.made else [call.site]
+
+
+def _examine(process: Process, unit: Unit, sites: list[Site]) -> None:
+    if hash(unit) in process.examined:
+        return
+    if len(process.examined) % 256 == 255:
+        sound = [key for key, each in process.examined.items() if each.flaws.done() and not each.flaws.result()]
+        for key in sound:
+            del process.examined[key]
+    process.examined[hash(unit)] = Examined(process, unit, sites)
 
 
 def note_build_end(call: "HeldCall") -> None:

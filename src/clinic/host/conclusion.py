@@ -8,6 +8,7 @@ from clinic.findings.rules import Rule
 from clinic.findings.text import place_name
 from clinic.guard.region import Stack
 from clinic.host.call import Call, Site
+from clinic.host.kernel_findings import KernelWriter
 from clinic.host.ledger import Incident, Ledger
 from clinic.host.places import Places, is_library
 from clinic.host.postmortem import CRASH, Death
@@ -21,6 +22,7 @@ class Writer:
     def __init__(self, process: Process, places: Places) -> None:
         self._region = process.region
         self._places = places
+        self.kernels = KernelWriter(process, places)
 
     def _related(self, places: Iterable[tuple[Site, str]]) -> list[Related]:
         related = []
@@ -55,6 +57,8 @@ class Writer:
         finding.count = 1 if incident.tolerated else incident.count
         finding.related += self._related([*problem.related, *incident.consequences.items()])
         finding.details = [*problem.details, *incident.details]
+        if problem.refused:
+            self.kernels.explain(finding, *problem.refused)
         if finding.severity != "note" and not finding.details:
             finding.details.append(Detail("call", call.with_names()))
         return finding
@@ -118,6 +122,7 @@ def conclude(
             max(last, key=lambda each: (not each.call.function.is_query, each.last_sequence)).mattered = True
 
     findings: list[tuple[object, Finding]] = []
+    in_kernels = list(writer.kernels.findings(process.rules))
     for incident in ledger.incidents.values():
         if _is_librarys_question(incident, process, ledger):
             continue
@@ -128,4 +133,4 @@ def conclude(
             if crash.location and crash.location != finding.location:
                 finding.related.append(Related(crash.location, f"and the program {death.event} here"))
             finding.details += [Detail("then", death.message), *(d for d in death.details if d.title == "stack")]
-    return [*findings, (death.message, writer.death(death))] if death and not cause else findings
+    return findings + in_kernels + ([(death.message, writer.death(death))] if death and not cause else [])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from clinic.findings.model import Location
-from clinic.findings.sources import source_line
+from clinic.findings.sources import shown_path, source_line
 from clinic.guard import LIBRARY
 from clinic.guard.region import Frame, Stack
 from clinic.host.symbols import Symbolizer
@@ -31,6 +31,13 @@ def is_library(module: str) -> bool:
     name = Path(module).name
     is_opencl = name.startswith("libOpenCL") or driver_of(name) or is_guard(module)
     return bool(not module or is_opencl or _INSTALLED.search(module) or _INTERPRETER.match(name))
+
+
+def is_librarys(stack: Stack) -> bool:
+    """Whether a library made a call of its own accord, and not as the bindings through which the user made it."""
+    script = [frame.file for frame in stack.script if not re.search(r"/pyopencl/(__init__|cache)\.py$", frame.file)]
+    callers = script or [frame.file for frame in stack.native]
+    return bool(callers) and (is_library(callers[0]) or callers[0].startswith("/usr/bin/"))
 
 
 def _short_name(function: str | None) -> str | None:
@@ -85,12 +92,15 @@ class Places:
         names = [call, *(re.escape(place.function or "") for place in places)]
         return list(map(self._pointed, places, names))
 
+    def files(self, stack: Stack) -> list[str]:
+        """The user's source files on a stack."""
+        return [os.path.join(self._directory, place.file) for place in self._candidates(stack) if place.file]
+
     def _pointed(self, place: Location, name: str | None) -> Location:
         """Narrows a line down to the call whose name matches the pattern, and shortens its path."""
         if not place.file or not place.line or place.file.startswith("<"):
             return place
-        path = Path(self._directory, place.file)
-        file = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        file = shown_path(os.path.join(self._directory, place.file))
         text = source_line(file, place.line) or ""
         calls = list(re.finditer(rf"\b{name}\b", text)) if name else []
         # A compiler gives a call inside a macro the column of the macro's name.

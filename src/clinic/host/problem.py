@@ -10,6 +10,15 @@ from clinic.findings.model import Blame, Detail, Severity
 from clinic.findings.rules import Rule, register
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
+from clinic.kernel.model import Flaw, Unit
+
+
+class Refused(NamedTuple):
+    """What our front end says of a source that the driver did not build."""
+
+    unit: Unit
+    flaws: list[Flaw]
+    sites: list[Site]
 
 
 class Problem(NamedTuple):
@@ -25,6 +34,7 @@ class Problem(NamedTuple):
     denies: Sequence[Hashable] = ()  # what this failure takes from the program, besides the call's own results
     unless: Hashable = None  # it was only a probe if the program ever achieves this
     probe: bool = False
+    refused: Refused | None = None
 
 
 CheckFunction = Callable[[HeldCall], Problem | None]

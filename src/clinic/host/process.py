@@ -11,7 +11,7 @@ from clinic.guard.layout import SCRATCH
 from clinic.guard.region import SharedRegion
 
 if TYPE_CHECKING:
-    from clinic.host.builds import Build
+    from clinic.host.builds import Build, Examined
     from clinic.kernel.frontend import FrontEnd
 
 _T = TypeVar("_T")
@@ -38,12 +38,16 @@ class LazyFrontEnd:
 
 
 class Process:
-    def __init__(self, pid: int, channel: Channel, region: SharedRegion, front_end: LazyFrontEnd) -> None:
+    def __init__(
+        self, pid: int, channel: Channel, region: SharedRegion, front_end: LazyFrontEnd, rules: frozenset[str]
+    ) -> None:
+        self.rules = rules
         self.pid = pid
         self.channel = channel
         self.region = region
         self.front_end = front_end
         self.builds: dict[int, Build] = {}  # by the program's id
+        self.examined: dict[int, Examined] = {}  # by the hash of the unit
         self.dispatch_tables: set[int] = set()
         self._facts: dict[Hashable, Any] = {}
         self._directory = os.path.realpath(f"/proc/{pid}/cwd")

@@ -39,7 +39,6 @@ class Supervisor:
                 if _is_open(connection):
                     self._cut_off.add(connection)
                     connection.shutdown(socket.SHUT_RDWR)
-        self._front_end.close()
         for thread in serving:
             thread.join()
         self._front_end.close()
@@ -62,7 +61,8 @@ class Supervisor:
             pid, user, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
             if user == os.geteuid():
                 channel = Channel(connection)
-                examiner = Examiner(Process(pid, channel, channel.greet(), self._front_end), self._policy, self._trap)
+                process = Process(pid, channel, channel.greet(), self._front_end, self._policy.rules)
+                examiner = Examiner(process, self._policy, self._trap)
                 examiner.serve()
                 self._on_end(examiner, connection in self._cut_off)
         except Gone:

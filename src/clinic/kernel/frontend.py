@@ -1,40 +1,50 @@
-"""The front end, as the rest of Clinic sees it. A source that breaks it gives no answer, and costs nothing else."""
+"""The front end, as the rest of Clinic sees it. A source that breaks it costs nothing else."""
 
+import contextlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from clinic.kernel.model import Diagnostic, Dialect, Signature, Unit
+from clinic.kernel.model import Dialect, Flaw, Signature, Span, Unit
 from clinic.workers.worker import Worker, WorkerFailed
 
-_SECONDS = 30
+SECONDS = 30.0
 _MEMORY = 4 << 30
 
 
 class FrontEnd:
-    def __init__(self) -> None:
-        self._worker = Worker("clinic.kernel.parse", memory=_MEMORY)
+    """One worker. Whatever returns a future is done in the background, in order."""
+
+    def __init__(self, timeout: float = SECONDS) -> None:
+        self._timeout = timeout
+        self._worker = Worker("clinic.kernel.service", memory=_MEMORY)
         self._background = ThreadPoolExecutor(max_workers=1)
 
     def warm_up(self) -> None:
         self.signatures(Unit(b"", "", "/", Dialect()))
 
     def signatures(self, unit: Unit) -> Future[dict[str, Signature] | None]:
-        """Returns at once, so that the source is parsed while the driver builds it."""
         return self._background.submit(self._ask, "signatures", unit)
 
     def is_settled(self, unit: Unit, kernel: str) -> bool:
         return bool(self._ask("is_settled", unit, kernel))
 
-    def errors(self, unit: Unit) -> list[Diagnostic] | None:
-        found: list[Diagnostic] | None = self._ask("errors", unit)
+    def flaws(self, unit: Unit, rules: frozenset[str]) -> list[Flaw]:
+        try:
+            found: list[Flaw] = self._worker.call("flaws", unit, rules, timeout=self._timeout)
+        except WorkerFailed as failure:
+            message = f"the front end gave up on this source: {failure}"
+            help = "if the source is sound, raise `--timeout`, or report this as a bug of Clinic's"
+            return [Flaw(Span(None, 0, 0), message, help, rule="not-checked")]
         return found
+
+    def flaws_later(self, unit: Unit, rules: frozenset[str]) -> Future[list[Flaw]]:
+        return self._background.submit(self.flaws, unit, rules)
 
     def close(self) -> None:
         self._worker.close()
         self._background.shutdown()
 
     def _ask(self, function: str, *arguments: object) -> Any:
-        try:
-            return self._worker.call(function, *arguments, timeout=_SECONDS)
-        except WorkerFailed:
-            return None
+        with contextlib.suppress(WorkerFailed):
+            return self._worker.call(function, *arguments, timeout=self._timeout)
+        return None

@@ -2,15 +2,17 @@
 
 from typing import Literal, NamedTuple
 
+Severity = Literal["error", "warning", "note"]
 ParameterKind = Literal["buffer", "local", "image", "sampler", "pipe", "queue", "value"]
 
 
 class Dialect(NamedTuple):
     """What a device's compiler offers."""
 
-    version: tuple[int, int] = (3, 0)
+    version: tuple[int, int] | None = None  # None for that of the language
     address_bits: int = 64
-    extensions: tuple[str, ...] = ()  # and optional features
+    extensions: tuple[str, ...] | None = None  # and optional features; None for all that clang knows
+    without: tuple[str, ...] = ()
 
 
 class Unit(NamedTuple):
@@ -21,6 +23,13 @@ class Unit(NamedTuple):
     directory: str
     dialect: Dialect
     headers: tuple[tuple[str, bytes], ...] = ()
+    path: str = "/clinic/kernel.cl"  # includes are looked for beside it
+    is_whole: bool = True  # nothing will be linked to it
+    has_failed: bool = False  # a driver has refused it, so what it lacks will not come from elsewhere
+    context: bytes | None = None  # for a string in a host file, the rest of that file
+
+    def header_path(self, name: str) -> str:
+        return f"/clinic/{name}"
 
 
 class Parameter(NamedTuple):
@@ -39,8 +48,30 @@ class Parameter(NamedTuple):
 Signature = tuple[Parameter, ...]
 
 
-class Diagnostic(NamedTuple):
+class Span(NamedTuple):
+    """Bytes of a file."""
+
     file: str | None  # None for the unit's own source
-    line: int
-    column: int
+    start: int
+    end: int
+
+
+class Repair(NamedTuple):
+    description: str
+    edits: tuple[tuple[Span, str], ...]
+    is_safe: bool = True  # it keeps the meaning, or gives the only one that could have been meant
+
+
+class Flaw(NamedTuple):
+    """What a kernel rule finds."""
+
+    span: Span
     message: str
+    help: str | None = None
+    related: tuple[tuple[Span, str], ...] = ()
+    repair: Repair | None = None
+    severity: Severity | None = None  # in place of the rule's
+    is_harmless_here: bool = False  # a program that runs on this driver may be correct all the same
+    is_refusal: bool = False  # clang does not compile the source
+    repeats: int = 1
+    rule: str = ""

@@ -6,6 +6,7 @@ import shlex
 from clinic.kernel.model import Unit
 
 _WITH_VALUE = ("-D", "-U", "-I")
+LANGUAGES = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1", "CLC++", "CLC++1.0", "CLC++2021")
 _HARMLESS = ("-cl-fast-relaxed-math", "-cl-finite-math-only", "-cl-single-precision-constant")
 
 
@@ -14,21 +15,35 @@ def language(options: str) -> str:
     return ["CL1.2", *re.findall(r"(?<!\S)-cl-std=(\S+)", options)][-1].upper()
 
 
+def language_version(options: str) -> tuple[int, int]:
+    """Of OpenCL C. C++ for OpenCL counts as the version that it is built on."""
+    name = language(options)
+    if "++" in name:
+        return (3, 0) if "2021" in name else (2, 0)
+    found = re.fullmatch(r"CL(\d)(?:\.(\d))?", name)
+    return (int(found[1]), int(found[2] or 0)) if found else (1, 2)
+
+
 def clang_arguments(unit: Unit) -> list[str]:
     """Only options that shape the source are passed on, so none can load code or write a file.
 
     Raises `ValueError` if a quotation is left open.
     """
-    major, minor = unit.dialect.version
+    version, _, extensions, without = unit.dialect
+    major, minor = version or language_version(unit.options)
+    offered = ["+all"] if extensions is None else ["-all", *(f"+{name}" for name in extensions)]
     standard = language(unit.options).replace("CL3.1", "CL3.0")  # clang 22 does not know 3.1
     arguments = [
-        *("-x", "clcpp" if "++" in standard else "cl", f"-cl-std={standard}", "-w"),
+        *("-x", "clcpp" if "++" in standard else "cl", f"-cl-std={standard}", "-nostdlibinc"),
         f"--target=spir{'64' * (unit.dialect.address_bits == 64)}",
         f"-working-directory={unit.directory}",
-        *("-Xclang", f"-cl-ext={',+'.join(['-all', *unit.dialect.extensions])}"),
+        *("-Xclang", "-cl-ext=" + ",".join([*offered, *(f"-{name}" for name in without)])),
         f"-D__OPENCL_VERSION__={100 * major + 10 * minor}",
-        *(f"-D{name}=1" for name in unit.dialect.extensions if name.startswith("cl_")),
+        *(f"-D{name}=1" for name in extensions or () if name.startswith("cl_")),
+        *(f"-D__undef_{name}" for name in without),  # how clang's own header is told
     ]
+    if language(unit.options) == "CL3.1":
+        arguments += ["-U__OPENCL_C_VERSION__", "-D__OPENCL_C_VERSION__=310", "-DCL_VERSION_3_1=310"]
     words = iter(shlex.split(unit.options))
     for word in words:
         if word.startswith(_WITH_VALUE):

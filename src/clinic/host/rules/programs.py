@@ -3,14 +3,13 @@
 from clinic.api import codes
 from clinic.api import constants as cl
 from clinic.findings.model import Blame, Detail
-from clinic.findings.rules import suggestion
+from clinic.findings.rules import RULES, suggestion
 from clinic.findings.words import counted, quoted
-from clinic.host.builds import Program, made_program
+from clinic.host.builds import Program, made_program, sites_of
 from clinic.host.held import HeldCall
 from clinic.host.objects import Device
-from clinic.host.problem import Problem, rule
+from clinic.host.problem import Problem, Refused, rule
 from clinic.host.rules.platforms import failed_with
-from clinic.kernel.model import Diagnostic
 
 _FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
 _MOST_NAMES = 8
@@ -145,16 +144,6 @@ def invalid_build_options(call: HeldCall) -> Problem | None:
     return Problem(f"the driver refuses the options `{_options(call)}`", help, details=details)
 
 
-def _excerpt(source: bytes, error: Diagnostic) -> Detail:
-    if error.file is not None:
-        return Detail("first error", f"{error.file or 'in the options'}:{error.line}: {error.message}")
-    line = [*source.splitlines()[error.line - 1 : error.line], b""][0]
-    start = max(0, error.column - 80)
-    before, shown = (line[start:end].decode(errors="replace") for end in (error.column - 1, start + 160))
-    caret = " " * len(before.replace("\t", "    ")) + f"^ {error.message}"
-    return Detail(f"line {error.line} of the kernel source", f"{shown}\n{caret}")
-
-
 @rule(
     "build-failed",
     "clBuildProgram|clCompileProgram|clLinkProgram",
@@ -187,17 +176,23 @@ def build_failed(call: HeldCall) -> Problem | None:
     related = program.history() if program and call.name != "clLinkProgram" else []
     blame: Blame = "unknown"
     message, help = "the driver does not build the program", "read the log; `--target` tries another driver"
-    for parsed in build.parsed if build and call.name != "clLinkProgram" else ():
-        errors = call.process.front_end().errors(parsed.unit)
-        if errors:
-            blame, message = "kernel", f"the kernel source does not compile: {errors[0].message}"
-            help = f"correct the source or the options, and check the result of `{call.name}`"
-            details.append(_excerpt(parsed.unit.source, errors[0]))
+    refused = None
+    for parsed in build.parsed if program and build and call.name != "clLinkProgram" else ():
+        if examined := call.process.examined.get(hash(parsed.unit)):
+            examined.is_built = False
+        flaws = call.process.front_end().flaws(parsed.unit._replace(has_failed=True), frozenset(RULES))
+        errors = [flaw for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "error"]
+        doubts = [flaw for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "warning"]
+        if errors and program:
+            blame, message = "kernel", f"the kernel does not build: {errors[0].message}"
+            help = errors[0].help or f"correct the source or the options, and check the result of `{call.name}`"
+            refused = Refused(parsed.unit, errors[:_MOST_NAMES], sites_of(program, call))
             break
-        if errors is not None:
-            message = "the driver does not build a source that Clinic's front end accepts"
+        if program and not any(flaw.rule == "not-checked" for flaw in flaws):
+            message = "the driver does not build a source that Clinic finds valid"
             help = "if the log names no mistake and another `--target` builds it, suspect the driver"
-    return Problem(message, help, related=related, details=details, blame=blame, subject=message)
+            refused = Refused(parsed.unit, doubts[:_MOST_NAMES], sites_of(program, call))
+    return Problem(message, help, related=related, details=details, blame=blame, subject=message, refused=refused)
 
 
 def _is_unbuilt(program: Program) -> bool:

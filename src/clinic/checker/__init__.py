@@ -1,0 +1,1 @@
+"""`clinic check`: from files and folders to findings, and from fixes to files."""

@@ -1,0 +1,51 @@
+"""The files to check."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from clinic.errors import ClinicError
+from clinic.kernel.embedded import C_SUFFIXES, KERNEL_SUFFIXES, PYTHON_SUFFIXES
+from clinic.kernel.sources import LARGEST, File
+
+_SUFFIXES = KERNEL_SUFFIXES + C_SUFFIXES + PYTHON_SUFFIXES
+
+
+class Refused(Exception):
+    """A file cannot be checked, and the others can."""
+
+
+def files_under(folder: str | os.PathLike[str]) -> Iterator[str]:
+    """Those that may hold a kernel. Hidden folders and installed packages are not the project's own."""
+    for parent, folders, names in os.walk(folder):
+        own = (name for name in folders if not name.startswith(".") and name not in ("node_modules", "site-packages"))
+        folders[:] = sorted(own)
+        paths = (os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
+        yield from filter(os.path.isfile, paths)
+
+
+def paths_of(given: Iterable[str | os.PathLike[str]]) -> list[str]:
+    found: list[str] = []
+    for path in (os.fspath(each) for each in given):
+        if not os.path.exists(path):
+            raise ClinicError(f"there is no file or folder `{path}`")
+        found += files_under(path) if os.path.isdir(path) else [path]
+    return list(dict.fromkeys(map(os.path.abspath, found)))
+
+
+def as_file(path: str, content: bytes) -> File:
+    if len(content) > LARGEST:
+        raise Refused(f"it is larger than the limit of {LARGEST >> 20} MiB")
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise Refused("it is saved as UTF-16, which OpenCL compilers do not read; save it as UTF-8")
+    if b"\0" in content.rstrip(b"\0"):
+        raise Refused("it is not text: it has NUL bytes")
+    return File(path, content)
+
+
+def read(path: str) -> File:
+    try:
+        with Path(path).open("rb") as stream:
+            return as_file(path, stream.read(LARGEST + 1))
+    except OSError as error:
+        raise Refused((error.strerror or str(error)).lower()) from error

@@ -1,0 +1,78 @@
+"""What the kernel rules find in the sources that a process built."""
+
+from collections.abc import Iterable, Iterator
+
+from clinic.findings.model import Detail, Finding, Related
+from clinic.host.builds import Examined
+from clinic.host.call import Site
+from clinic.host.origins import Origins
+from clinic.host.places import Places, is_librarys
+from clinic.host.process import Process
+from clinic.kernel.model import Flaw, Unit
+from clinic.kernel.reporting import Reporter
+from clinic.kernel.rules.incomplete import MISSING, NOT_CHECKED
+
+
+def excerpt(unit: Unit, flaw: Flaw) -> Detail:
+    """For a source that is in no file that we can find."""
+    start = flaw.span.start
+    first = max(unit.source.rfind(b"\n", 0, start) + 1, start - 80)
+    before, line = (unit.source[first:end].partition(b"\n")[0].decode(errors="replace") for end in (start, first + 160))
+    number = unit.source.count(b"\n", 0, start) + 1
+    return Detail(f"line {number} of the source", f"{line.rstrip()}\n{' ' * len(before.replace(chr(9), '    '))}^")
+
+
+class KernelWriter:
+    def __init__(self, process: Process, places: Places) -> None:
+        self._process = process
+        self._places = places
+        self._origins: dict[tuple[str, ...], Origins] = {}
+
+    def _reporter(self, unit: Unit, sites: Iterable[Site]) -> Reporter:
+        stacks = (self._process.region.stack(site.native, site.script) for site in sites)
+        files = tuple(dict.fromkeys(file for stack in stacks for file in self._places.files(stack)))
+        origins = self._origins.setdefault((unit.directory, *files), Origins(list(files), [unit.directory]))
+        return Reporter(unit.source, origins.locator(unit.source))
+
+    def explain(self, finding: Finding, unit: Unit, flaws: list[Flaw], sites: list[Site]) -> None:
+        """Adds our front end's errors to the finding for a build that failed."""
+        reporter = self._reporter(unit, sites)
+        for flaw in flaws:
+            explained = reporter.finding(flaw)
+            if explained.location:
+                finding.related += [Related(explained.location, flaw.message), *explained.related]
+            elif flaw.span.file is None:
+                shown = excerpt(unit, flaw)
+                finding.details.append(Detail(shown.title, f"{shown.text} {flaw.message}"))
+
+    def findings(self, rules: frozenset[str]) -> Iterator[tuple[object, Finding]]:
+        for examined in self._process.examined.values():
+            flaws = examined.flaws.result() if examined.is_built else []
+            # The driver has built it, so where our front end disagrees it may just lack the vendor's definitions.
+            flaws = [f for f in flaws if f.rule in rules and f.rule not in (MISSING.name, NOT_CHECKED.name)]
+            reporter = self._reporter(examined.unit, examined.sites) if flaws else None
+            for flaw in flaws:
+                if (
+                    reporter
+                    and not reporter.is_suppressed(flaw)
+                    and (finding := self._finding(reporter, examined, flaw))
+                ):
+                    yield flaw.message, finding
+
+    def _finding(self, reporter: Reporter, examined: Examined, flaw: Flaw) -> Finding | None:
+        finding, site = reporter.finding(flaw), examined.sites[-1]
+        if flaw.is_harmless_here or flaw.is_refusal:
+            finding.severity = "note"
+        if flaw.is_refusal:
+            finding.message = f"this driver builds it, but others may not: {flaw.message}"
+        stack = self._process.region.stack(site.native, site.script)
+        built = self._places.users(stack, site.function)
+        if finding.location:
+            finding.related += [Related(place, "it is built here") for place in built[:1]]
+        elif finding.severity == "note" and is_librarys(stack):
+            return None  # a library's own kernel, which the user cannot change
+        else:
+            finding.location, finding.call = next(iter(built), None), site.function
+            finding.details += [excerpt(examined.unit, flaw)] * (flaw.span.file is None)
+        finding.fix = None
+        return finding

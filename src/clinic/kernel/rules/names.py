@@ -1,0 +1,144 @@
+"""clang's errors about names: keywords, struct tags, and what other languages and versions have."""
+
+import re
+
+from clinic.kernel.model import Flaw, Span
+from clinic.kernel.rule import Diagnostic, explains, plain, replace
+from clinic.kernel.tree import K
+
+UNKNOWN_NAME = r"(?:use of undeclared identifier|unknown type name|undeclared function|library function) '(\w+)'"
+_KEYWORDS = rb"local|global|constant|private|kernel|generic|half|pipe|read_only|write_only|read_write"
+
+_SINCE = {
+    (1, 1): r"atomic_(add|sub|xchg|inc|dec|cmpxchg|min|max|and|or|xor)|get_global_offset|shuffle2?|(min|max)mag",
+    (1, 2): r"printf|popcount|image1d\w*_t|image2d_array_t",
+    (2, 0): r"work_group_\w+|atomic_\w+|ATOMIC_\w+|memory_(order|scope)\w*|get_\w+_linear_id|get_enqueued_\w+|ctz"
+    r"|to_(global|local|private)|enqueue_(kernel|marker)|ndrange_\w+|(queue|clk_event|reserve_id)_t|pipe|\w+_pipe"
+    r"|get_default_queue|CLK_ENQUEUE_\w+|(get_\w*)?sub_group\w+",
+}
+_MATH = "sqrt|sin|cos|tan|exp|exp2|log|log2|log10|pow|fabs|floor|ceil|round|fmin|fmax|fmod|atan2|atan|asin|acos|tanh"
+# A name from C or CUDA, and what takes its place.
+_FOREIGN = {
+    r"u?int\d+_t|cl_u?(char|short|int|long|float)\d*": "use `uint`, `ulong` and their kin, whose sizes are fixed",
+    rf"(?:__)?({_MATH})f": "the math functions are overloaded, so leave out the `f`",
+    "malloc|calloc|free|realloc": "a kernel cannot allocate: use an array of fixed size, or a buffer from the host",
+    "memcpy|memset|memcmp|strlen|strcmp|strcpy": "there is no C library: write a loop",
+    "s?rand|drand48": "there is no C library: write a generator, with a seed for each work-item",
+    "assert|exit|abort|fprintf|puts": "a kernel has only `printf`; set a flag in a buffer to report a failure",
+    "threadIdx": "use `get_local_id`",
+    "blockIdx": "use `get_group_id`",
+    "blockDim": "use `get_local_size`",
+    "gridDim": "use `get_num_groups`",
+    "__syncthreads": "use `barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)`",
+    "__shared__": "use `local`",
+    "__global__": "use `kernel`",
+    "__device__": "leave it out: every function runs on the device",
+    "atomic(Add|Sub|Exch|Inc|Dec|CAS|Min|Max)": "use `atomic_add` and its kin",
+}
+C_HEADERS = (
+    r"'((?:std\w+|math|string|assert|ctype|errno|float|inttypes|limits|time|complex)\.h|c(?:math|std\w+))' file not"
+)
+
+
+def version_of(name: str) -> tuple[int, int] | None:
+    """The version of OpenCL C that brought a built-in name."""
+    return next((version for version, pattern in _SINCE.items() if re.fullmatch(pattern, name)), None)
+
+
+def replacement_for(name: str) -> str | None:
+    return next((help for pattern, help in _FOREIGN.items() if re.fullmatch(pattern, name)), None)
+
+
+@explains("keyword-as-name", "keywords", "^expected |cannot combine with previous|invalid.* qualifier")
+def keyword_as_name(error: Diagnostic, _: re.Match[str]) -> Flaw | None:
+    """A keyword of OpenCL C is used as a name.
+
+    Bad:
+        kernel void k(global uint *v) { uint local = get_local_id(0); v[0] = local; }
+    Good:
+        kernel void k(global uint *v) { uint lane = get_local_id(0); v[0] = lane; }
+    """
+    file, start, end = error.span
+    content = error.tree.content(file)
+    line = content.rfind(b"\n", 0, start) + 1
+    for found in re.finditer(rb"\b(%s)\b(?=\s*[-=;,)\[\]+/<>.])" % _KEYWORDS, content[line : end + 40]):
+        is_here = found.start() <= start - line and not content[line + found.end() : start].strip()
+        if is_here:
+            span, word = Span(file, line + found.start(), line + found.end()), found[1].decode()
+            return Flaw(span, f"`{word}` is a keyword of OpenCL C, so it cannot be a name", "rename it")
+    return None
+
+
+@explains("typedef-as-struct-tag", "", r"incomplete .*\b(struct|union) (\w+)")
+def typedef_as_struct_tag(error: Diagnostic, found: re.Match[str]) -> Flaw | None:
+    """The name of a typedef is written after `struct`, which declares another, empty type.
+
+    Bad:
+        typedef struct { int edges; } graph;
+        kernel void k(global int *out, global struct graph *g) { *out = g->edges; }
+    Good:
+        typedef struct { int edges; } graph;
+        kernel void k(global int *out, global graph *g) { *out = g->edges; }
+    """
+    tree, (_, keyword, name) = error.tree, (found[0], found[1], found[2])
+    typedef = next((node for node in tree.declarations(K.TYPEDEF) if node.name == name), None)
+    tags = [span for span, note in error.notes if note.startswith("forward declaration")]
+    if not typedef or not typedef.type.size:
+        return None
+    span = tags[0] if tags else error.span
+    start = tree.content(span.file).rfind(keyword.encode(), 0, span.start)
+    help = f"write `{name}` without `{keyword}`"
+    repair = replace(tree, span._replace(start=max(start, 0)), rf"{keyword}\s+({name})", r"\1", help)
+    related = ((typedef.span, "this is a typedef, not a tag"), *[(error.span, "so this has no members")] * bool(tags))
+    message = f"`{keyword} {name}` is a new type without members, not the typedef `{name}`"
+    return Flaw(repair.edits[0][0] if repair else span, message, help, related, repair)
+
+
+@explains(
+    "needs-version-or-extension",
+    "optional-functionality",
+    f"{UNKNOWN_NAME}|blocks support disabled|requires .* support|prior to OpenCL C version"
+    "|'(?:__private )?half' is not allowed|(?:from|to) pointer to type '.*half' requires",
+)
+def needs_version_or_extension(error: Diagnostic, found: re.Match[str]) -> Flaw | None:
+    """A feature is used without the version of OpenCL C, or the extension, that has it.
+
+    Without `-cl-std`, even a driver of OpenCL 3.0 compiles OpenCL C 1.2.
+
+    Bad:
+        kernel void k(global int *v) { v[0] = work_group_reduce_add(v[get_local_id(0)]); }
+    Good:
+        // options: -cl-std=CL2.0
+        kernel void k(global int *v) { v[0] = work_group_reduce_add(v[get_local_id(0)]); }
+    """
+    name, (major, minor) = found[1], error.tree.version
+    if "half" in error.message and not name:
+        help = "write `#pragma OPENCL EXTENSION cl_khr_fp16 : enable`, or use `vload_half` and `vstore_half`"
+        return Flaw(error.span, "without `cl_khr_fp16`, `half` is only for pointers to stored data", help)
+    since = (2, 0) if "blocks" in error.message else version_of(name) if name else None
+    if since and since > (major, minor):
+        subject = f"`{name}`" if name else "a block"
+        message = f"{subject} needs OpenCL C {since[0]}.{since[1]}, and this is built as {major}.{minor}"
+        return Flaw(error.span, message, f"build with `-cl-std=CL{since[0]}.{since[1]}`, on a device that has it")
+    if name:
+        return None
+    return Flaw(error.span, plain(error.message), "check the device's version and extensions, and the `-cl-std` option")
+
+
+@explains("not-in-opencl", "restrictions", f"{UNKNOWN_NAME}|{C_HEADERS}")
+def not_in_opencl(error: Diagnostic, found: re.Match[str]) -> Flaw | None:
+    """A name or a header from C or CUDA is used, which OpenCL C does not have.
+
+    Bad:
+        kernel void k(global float *v) { v[0] = sqrtf(v[1]); }
+    Good:
+        kernel void k(global float *v) { v[0] = sqrt(v[1]); }
+    """
+    name, header = found[1], found[2]
+    if header:
+        return Flaw(error.span, f"OpenCL C has no `{header}`", "leave it out: the built-in functions need no header")
+    help = replacement_for(name)
+    if not help:
+        return None
+    repair = replace(error.tree, error.span, f"({_MATH})f", r"\1", help)
+    return Flaw(error.span, f"OpenCL C has no `{name}`", help, (), repair)

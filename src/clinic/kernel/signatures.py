@@ -1,0 +1,84 @@
+"""The parameters of kernels, as they are worked out inside the front end's worker."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from clang import cindex
+from clang.cindex import CursorKind, StorageClass, TypeKind
+
+from clinic.kernel.model import Parameter, ParameterKind, Signature, Unit
+from clinic.kernel.parse import RESOURCES, parse
+from clinic.kernel.types import as_written
+
+_LOCAL_SPACE = 2  # clang's `LangAS::opencl_local`
+_MOST_DOUBTFUL_MACROS = 24
+_OPAQUE: dict[Any, ParameterKind] = {TypeKind.OCLSAMPLER: "sampler", TypeKind.OCLQUEUE: "queue", TypeKind.PIPE: "pipe"}
+
+
+def signatures(unit: Unit, prelude: str = "") -> dict[str, Signature] | None:
+    """The parameters of each function that could be a kernel, or None if the declarations do not parse."""
+    parsed = parse(unit, bodies=False, prelude=prelude)
+    if any(diagnostic.severity >= cindex.Diagnostic.Error for diagnostic in parsed.diagnostics):
+        return None
+    return {
+        function.spelling: tuple(map(_parameter, function.get_arguments(), _adjusted_types(function)))
+        for function in parsed.cursor.get_children()
+        if function.kind == CursorKind.FUNCTION_DECL
+        and function.result_type.get_canonical().kind == TypeKind.VOID
+        and function.storage_class != StorageClass.STATIC
+    }
+
+
+def _adjusted_types(function: Any) -> list[Any]:
+    """In the canonical type, array parameters have become pointers."""
+    canonical = function.type.get_canonical()
+    return list(canonical.argument_types()) if canonical.kind == TypeKind.FUNCTIONPROTO else []
+
+
+def _spelled(type_: Any) -> str:
+    return as_written(type_.spelling)
+
+
+def _parameter(declaration: Any, type_: Any) -> Parameter:
+    name, spelled = declaration.spelling, _spelled(declaration.type)
+    if type_.kind == TypeKind.POINTER:
+        is_local = type_.get_pointee().get_address_space() == _LOCAL_SPACE
+        return Parameter(name, re.sub(r"\[\d*\]$", " *", spelled), "local" if is_local else "buffer")
+    if image := re.fullmatch(r"(\w+) (image\w+_t)", _spelled(type_)):
+        return Parameter(name, spelled, "image", base=image[2], access=image[1])
+    if type_.kind in _OPAQUE:
+        return Parameter(name, spelled, _OPAQUE[type_.kind])
+    size = max(type_.get_size(), 0)
+    if type_.kind == TypeKind.RECORD:
+        members = sum(field.type.get_size() for field in type_.get_fields())
+        return Parameter(name, spelled, "value", size, "struct", members=members)
+    is_vector = type_.kind == TypeKind.EXTVECTOR
+    scalar = _spelled(type_.element_type if is_vector else type_)
+    return Parameter(name, spelled, "value", size, f"{scalar}{type_.element_count}" if is_vector else scalar)
+
+
+def is_settled(unit: Unit, kernel: str) -> bool:
+    """Whether a kernel's signature is the same whatever macros the vendor's compiler defines of its own accord."""
+    macros = _doubtful_macros(unit)
+    if len(macros) > _MOST_DOUBTFUL_MACROS:
+        return False
+    expected = (signatures(unit) or {}).get(kernel)
+    for macro in macros:
+        for definition in ("", f"#define {macro} 1", f"#define {macro} 1000000"):
+            found = signatures(unit, f"#undef {macro}\n{definition}\n")
+            if found and found.get(kernel, expected) != expected:
+                return False
+    return True
+
+
+def _doubtful_macros(unit: Unit) -> set[str]:
+    """Macros that conditionals test, whose names are the implementation's, and that the device has not told us of."""
+    included = {Path(unit.directory, each.include.name) for each in parse(unit, bodies=False).get_includes()}
+    files = [file.read_bytes() for file in included if file.is_file() and not file.is_relative_to(RESOURCES)]
+    text = b"\n".join([unit.source, *(header for _, header in unit.headers), *files]).decode("latin-1")
+    text = re.sub(r"\\\r?\n", "", text)
+    tested = " ".join(re.findall(r"#[ \t]*(?:if|elif)\w*(.*)", text))
+    guards = re.findall(r"#[ \t]*ifndef[ \t]+(\w+)\s+#[ \t]*define[ \t]+\1\s*$", text, re.MULTILINE)
+    reserved = re.findall(r"\b(?:_|cl_|cles_|CLK?_|POCL_|FP_FAST_|LLVM_)\w+", tested)
+    return set(reserved) - {*guards, *(unit.dialect.extensions or ()), *re.findall(r"-D\s*(\w+)", unit.options)}

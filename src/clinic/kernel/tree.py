@@ -1,0 +1,396 @@
+"""A source as a typed tree. A declaration is walked once, when it is first needed, and a node is asked about lazily."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from ctypes import byref, c_uint, c_void_p
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from clinic.kernel.libclang import BREAK, CONTINUE, RECURSE, Cursor, RawType, Visitor, clang, text
+from clinic.kernel.model import Span, Unit
+from clinic.kernel.options import language_version
+from clinic.kernel.types import Type
+
+DEEPEST = 5000
+
+
+class K:
+    """Values of `CXCursorKind`. Implicit casts, swizzles and `as_type` are all IMPLICIT."""
+
+    STRUCT, UNION, FIELD, FUNCTION, VARIABLE, PARAMETER, TYPEDEF = 2, 3, 6, 8, 9, 10, 20
+    IMPLICIT, NAME, MEMBER, CALL, BLOCK, INTEGER, FLOAT, STRING = 100, 101, 102, 103, 105, 106, 107, 109
+    PARENTHESES, UNARY, SUBSCRIPT, BINARY, COMPOUND_ASSIGNMENT, CONDITIONAL, CAST = range(111, 118)
+    COMPOUND_LITERAL, INITIALISERS, SIZEOF = 118, 119, 136
+    LABEL, COMPOUND, CASE, DEFAULT, IF, SWITCH, WHILE, DO, FOR, GOTO = range(201, 211)
+    CONTINUE, BREAK, RETURN, ASSEMBLY, DECLARATIONS = 212, 213, 214, 215, 231
+
+
+_FIRST_EXPRESSION, _REFERENCES, _ATTRIBUTES = 100, range(40, 100), 400
+_TERSE_OUTPUT, _EVALUATED_INTEGER = 17, 1
+_STEPS = ("++", "--")
+
+
+class TooDeep(Exception):
+    pass
+
+
+@cache
+def _operator(is_unary: bool, kind: int) -> str:
+    return text((clang.getUnaryOperatorKindSpelling if is_unary else clang.getBinaryOperatorKindSpelling)(kind))
+
+
+class Node:
+    __slots__ = ("_operator", "_target", "_type", "children", "cursor", "depth", "kind", "parent", "tree")
+    _operator: str
+    _target: "Node | None"
+    _type: Type
+
+    def __init__(self, tree: "Tree", cursor: Cursor, kind: int, parent: "Node | None", depth: int) -> None:
+        self.tree = tree
+        self.cursor = cursor
+        self.kind = kind
+        self.parent = parent
+        self.depth = depth
+        self.children: list[Node] = []
+
+    @property
+    def type(self) -> Type:
+        if not hasattr(self, "_type"):
+            self._type = self.tree.type(clang.getCursorType(self.cursor))
+        return self._type
+
+    @property
+    def name(self) -> str:
+        """For a string literal, its text as C would write it."""
+        return text(clang.getCursorSpelling(self.cursor))
+
+    @property
+    def operator(self) -> str:
+        """Empty for a node that is no operator."""
+        if self.kind not in (K.BINARY, K.UNARY, K.COMPOUND_ASSIGNMENT):
+            return ""
+        if not hasattr(self, "_operator"):
+            ask = clang.getCursorUnaryOperatorKind if self.kind == K.UNARY else clang.getCursorBinaryOperatorKind
+            self._operator = _operator(self.kind == K.UNARY, ask(self.cursor))
+        return self._operator
+
+    @property
+    def is_assignment(self) -> bool:
+        """Of any kind: `=`, `+=` or `++`."""
+        return self.kind == K.COMPOUND_ASSIGNMENT or self.operator == "=" or self.operator in _STEPS
+
+    @property
+    def variable(self) -> "Node | None":
+        """The variable or parameter that a name stands for."""
+        if self.kind != K.NAME:
+            return None
+        if not hasattr(self, "_target"):
+            cursor = clang.getCursorReferenced(self.cursor)
+            self._target = self.tree.declared(cursor) if cursor.kind in (K.VARIABLE, K.PARAMETER) else None
+        return self._target
+
+    @property
+    def initialiser(self) -> "Node | None":
+        return self.tree.nodes.get(clang.Cursor_getVarDeclInitializer(self.cursor).statement)
+
+    @property
+    def constant(self) -> int | None:
+        """The value of an integer expression that the compiler can work out."""
+        result = clang.Cursor_Evaluate(self.cursor)
+        if not result:
+            return None
+        is_integer = clang.EvalResult_getKind(result) == _EVALUATED_INTEGER
+        value = int(clang.EvalResult_getAsLongLong(result)) if is_integer else None
+        clang.EvalResult_dispose(result)
+        return value
+
+    @property
+    def bare(self) -> "Node":
+        """Without the parentheses and implicit casts around it."""
+        node = self
+        while node.kind in (K.IMPLICIT, K.PARENTHESES) and len(node.children) == 1 and not node.is_swizzle:
+            node = node.children[0]
+        return node
+
+    @property
+    def is_swizzle(self) -> bool:
+        if self.kind != K.IMPLICIT or len(self.children) != 1 or not self.children[0].type.is_vector:
+            return False
+        return self.type.base != self.children[0].type.base
+
+    @property
+    def user(self) -> "Node | None":
+        """What uses this expression, past parentheses and implicit casts."""
+        return next((node for node in self.ancestors() if node.kind not in (K.IMPLICIT, K.PARENTHESES)), None)
+
+    @property
+    def arguments(self) -> list["Node"]:
+        return self.children[1:]
+
+    def ancestors(self) -> Iterator["Node"]:
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
+
+    def walk(self) -> Iterator["Node"]:
+        """This node and all below it, in the order of the source."""
+        pending = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += node.children[::-1]
+
+    @property
+    def span(self) -> Span:
+        """Of a declaration, its name. What comes out of a macro's body has the span of the macro's use."""
+        if self.kind >= _FIRST_EXPRESSION:
+            return self.extent
+        file, start = self.tree.position(clang.getCursorLocation(self.cursor))
+        return Span(file, start, start + len(self.name))
+
+    @property
+    def extent(self) -> Span:
+        extent = clang.getCursorExtent(self.cursor)
+        (file, start), (last_file, end) = (
+            self.tree.position(at(extent)) for at in (clang.getRangeStart, clang.getRangeEnd)
+        )
+        return Span(file, start, end if last_file == file and end > start else start)
+
+    @property
+    def source(self) -> str:
+        return self.tree.text(self.extent)
+
+    @property
+    def heading(self) -> str:
+        """A declaration without its body, as the compiler sees it once macros are expanded."""
+        policy = clang.getCursorPrintingPolicy(self.cursor)
+        clang.PrintingPolicy_setProperty(policy, _TERSE_OUTPUT, 1)
+        printed = text(clang.getCursorPrettyPrinted(self.cursor, policy))
+        clang.PrintingPolicy_dispose(policy)
+        return printed
+
+
+class Function:
+    def __init__(self, node: Node, index: dict[int, list[Node]]) -> None:
+        self.node = node
+        self.name = node.name
+        self.index = index  # its nodes, by kind
+        self.parameters = [child for child in node.children if child.kind == K.PARAMETER]
+        self.body = node.children[-1] if node.children and node.children[-1].kind == K.COMPOUND else None
+        self.is_kernel = "device_kernel" in node.type.canonical
+
+    @cached_property
+    def calls(self) -> dict[Node, "Function | str"]:
+        """Each call, with the function that it calls, or the name of one that is not defined here."""
+        return {call: self.node.tree.callee(call) for call in self.index[K.CALL]}
+
+    @cached_property
+    def builtins(self) -> set[str]:
+        """The built-in functions that it calls, itself or through others."""
+        return {callee for each in reached_from([self]) for callee in each.calls.values() if isinstance(callee, str)}
+
+    @cached_property
+    def assignments(self) -> dict[Node, list[Node]]:
+        """For each variable, what changes it as a whole: assignments, and each `&` that gives its address away."""
+        found = defaultdict(list)
+        for kind in (K.BINARY, K.COMPOUND_ASSIGNMENT, K.UNARY):
+            for node in self.index[kind]:
+                changes = node.is_assignment or (kind == K.UNARY and node.operator == "&")
+                if changes and (variable := node.children[0].bare.variable):
+                    found[variable].append(node)
+        return found
+
+    def sole_value(self, variable: Node) -> Node | None:
+        """The one expression that a variable is ever given."""
+        changes, first = self.assignments.get(variable, []), variable.initialiser
+        if variable.kind != K.VARIABLE or len(changes) + bool(first) != 1:
+            return None
+        return first or (changes[0].children[1] if changes[0].operator == "=" else None)
+
+    @cached_property
+    def required_group(self) -> tuple[int, ...] | None:
+        found = re.search(r"reqd_work_group_size\(\(*(\d+)\)*, \(*(\d+)\)*, \(*(\d+)\)*\)", self.node.heading)
+        return tuple(map(int, found.groups())) if found else None
+
+
+class Tree:
+    def __init__(self, parsed: Any, unit: Unit) -> None:
+        self.unit = unit
+        self.version = language_version(unit.options)
+        self.nodes: dict[int, Node] = {}  # by clang's address of the declaration or statement
+        self.parsed = parsed
+        self._types: dict[int, Type] = {}
+        self._files: dict[int | None, str | None] = {None: ""}
+        self._contents: dict[str | None, bytes] = {None: unit.source, "": b""}
+        self._functions: dict[int, Function] = {}
+        self._callees: dict[int, Function | str] = {}
+        self._indices: dict[Node, dict[int, list[Node]]] = {}
+
+    def type(self, raw: RawType) -> Type:
+        return self._types.get(raw.identity) or self._types.setdefault(raw.identity, Type(self, raw))
+
+    def position(self, location: Any) -> tuple[str | None, int]:
+        file, offset = c_void_p(), c_uint()
+        clang.getFileLocation(location, byref(file), None, None, byref(offset))
+        if file.value not in self._files:
+            self._files[file.value] = self.file_named(text(clang.getFileName(file)))
+        return self._files[file.value], offset.value
+
+    def file_named(self, name: str) -> str | None:
+        """None for the unit's own source."""
+        path = os.path.normpath(os.path.join(self.unit.directory, name))
+        return None if path == self.unit.path else path
+
+    def content(self, file: str | None) -> bytes:
+        if file not in self._contents:
+            given = {self.unit.header_path(name): content for name, content in self.unit.headers}
+            path = Path(file or "")
+            self._contents[file] = given.get(str(path)) or (path.read_bytes() if path.is_file() else b"")
+        return self._contents[file]
+
+    def text(self, span: Span) -> str:
+        return self.content(span.file)[span.start : span.end].decode("latin-1")
+
+    def declared(self, cursor: Cursor) -> Node:
+        if known := self.nodes.get(cursor.declaration):
+            return known
+        nodes, root = self.nodes, Node(self, cursor, cursor.kind, None, 0)
+        index = self._indices[root] = defaultdict(list)
+        nodes[cursor.declaration] = root
+
+        def visit(child: Cursor, above: Cursor, _: object) -> int:
+            kind = child.kind
+            if kind in _REFERENCES or kind >= _ATTRIBUTES:
+                return CONTINUE
+            parent = nodes.get(above.statement if above.kind >= _FIRST_EXPRESSION else above.declaration, root)
+            if parent.depth >= DEEPEST:
+                return BREAK
+            node = Node(self, child, kind, parent, parent.depth + 1)
+            nodes[child.statement if kind >= _FIRST_EXPRESSION else child.declaration] = node
+            parent.children.append(node)
+            index[kind].append(node)
+            return RECURSE
+
+        if clang.visitChildren(cursor, Visitor(visit), None):
+            raise TooDeep
+        return root
+
+    def fields(self, record: Cursor) -> list[Node]:
+        return [child for child in self.declared(record).children if child.kind == K.FIELD]
+
+    def function(self, definition: Cursor) -> Function:
+        if definition.declaration not in self._functions:
+            node = self.declared(definition)
+            self._functions[definition.declaration] = Function(node, self._indices.get(node) or defaultdict(list))
+        return self._functions[definition.declaration]
+
+    def callee(self, call: Node) -> Function | str:
+        cursor = clang.getCursorReferenced(call.cursor)
+        if cursor.kind != K.FUNCTION:
+            return ""  # a block
+        if cursor.declaration not in self._callees:
+            definition = clang.getCursorDefinition(cursor)
+            is_defined = definition.kind == K.FUNCTION and not self.is_builtin(definition)
+            callee = self.function(definition) if is_defined else text(clang.getCursorSpelling(cursor))
+            self._callees[cursor.declaration] = callee
+        return self._callees[cursor.declaration]
+
+    def is_builtin(self, cursor: Cursor) -> bool:
+        return bool(clang.Location_isInSystemHeader(clang.getCursorLocation(cursor)))
+
+    def is_defined(self, cursor: Cursor) -> bool:
+        return bool(clang.getCursorDefinition(cursor).kind == cursor.kind)
+
+    @cached_property
+    def top_level(self) -> list[Cursor]:
+        """The declarations of the source and of its own headers. These are not walked yet."""
+        found: list[Cursor] = []
+
+        def visit(child: Cursor, _above: Cursor, _: object) -> int:
+            found.append(child)
+            return CONTINUE
+
+        clang.visitChildren(clang.getTranslationUnitCursor(self.parsed.obj), Visitor(visit), None)
+        return [cursor for cursor in found if not self.is_builtin(cursor)]
+
+    def declarations(self, *kinds: int) -> list[Node]:
+        return [self.declared(cursor) for cursor in self.top_level if cursor.kind in kinds]
+
+    def declarations_of(self, function: Node) -> list[Node]:
+        """A function's definition, and its prototypes."""
+        return [self.declared(cursor) for cursor in self._by_definition[function.cursor.declaration]]
+
+    @cached_property
+    def _by_definition(self) -> dict[int, list[Cursor]]:
+        found = defaultdict(list)
+        for cursor in self.top_level:
+            found[clang.getCursorDefinition(cursor).declaration].append(cursor)
+        return found
+
+    @cached_property
+    def texts(self) -> list[bytes]:
+        """Of the source and of all that it includes."""
+        included = {self.file_named(each.include.name) for each in self.parsed.get_includes()}
+        return [self.content(file) for file in {None, *included} if not (file or "").endswith("opencl-c-base.h")]
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """The kernels, the source's own functions, and those of its headers that these reach."""
+
+        def is_root(cursor: Cursor) -> bool:
+            if cursor.kind != K.FUNCTION or clang.getCursorDefinition(cursor).declaration != cursor.declaration:
+                return False
+            is_own = self.position(clang.getCursorLocation(cursor))[0] is None
+            return is_own or "device_kernel" in self.type(clang.getCursorType(cursor)).canonical
+
+        return reached_from([self.function(cursor) for cursor in self.top_level if is_root(cursor)])
+
+    @cached_property
+    def kernels(self) -> list[Function]:
+        return [function for function in self.functions if function.is_kernel]
+
+    def all(self, kind: int) -> Iterator[tuple[Function, Node]]:
+        return ((function, node) for function in self.functions for node in function.index[kind])
+
+    @cached_property
+    def _builtin_calls(self) -> dict[str, list[tuple[Function, Node]]]:
+        found = defaultdict(list)
+        for function in self.functions:
+            for call, callee in function.calls.items():
+                if isinstance(callee, str):
+                    found[callee].append((function, call))
+        return found
+
+    def calls_of(self, pattern: str) -> Iterator[tuple[Function, Node]]:
+        """The calls of built-in functions whose names match."""
+        return (each for name, calls in self._builtin_calls.items() if re.fullmatch(pattern, name) for each in calls)
+
+    def callers(self, function: Function) -> Iterator[tuple[Function, Node]]:
+        return ((each, call) for each in self.functions for call, callee in each.calls.items() if callee is function)
+
+
+def reached_from(roots: list[Function]) -> list[Function]:
+    found, seen = list(roots), set(roots)
+    for function in found:  # it grows meanwhile
+        for callee in function.calls.values():
+            if isinstance(callee, Function) and callee not in seen:
+                seen.add(callee)
+                found.append(callee)
+    return found
+
+
+def loop_parts(loop: Node) -> tuple[Node | None, Node | None, Node | None, Node]:
+    """The start, the condition, the step and the body of any loop. libclang leaves out the parts that are empty."""
+    if loop.kind == K.DO:
+        return None, loop.children[1], None, loop.children[0]
+    *head, body = loop.children
+    if loop.kind == K.WHILE or not head:
+        return None, next(iter(head), None), None, body
+    if len(head) == 3:
+        return head[0], head[1], head[2], body
+    start = head.pop(0) if head[0].kind == K.DECLARATIONS or (head[0].operator == "=" and head[1:]) else None
+    step = head.pop() if head and (len(head) == 2 or head[-1].is_assignment or head[-1].operator == ",") else None
+    return start, next(iter(head), None), step, body
