@@ -22,13 +22,13 @@ import clinic
 
 CHECK = [sys.executable, "-m", "clinic", "check"]
 HASHCAT = Path("/usr/share/hashcat/OpenCL")
-# What hashcat 6.2.6 passes for a CPU device.
+# What hashcat 6.2.6 passes for a CPU device. Values that it sets for each hash are ones that suit them all.
 HASHCAT_OPTIONS = (
     f"-D KERNEL_STATIC -D INCLUDE_PATH={HASHCAT} -D XM2S(x)=#x -D M2S(x)=XM2S(x) -D LOCAL_MEM_TYPE=1 -D VENDOR_ID=64 "
     "-D CUDA_ARCH=0 -D HAS_ADD=0 -D HAS_ADDC=0 -D HAS_SUB=0 -D HAS_SUBC=0 -D HAS_VADD=0 -D HAS_VADDC=0 -D HAS_VADD_CO=0 "
     "-D HAS_VADDC_CO=0 -D HAS_VSUB=0 -D HAS_VSUBB=0 -D HAS_VSUB_CO=0 -D HAS_VSUBB_CO=0 -D HAS_VPERM=0 -D HAS_VADD3=0 "
     "-D HAS_VBFE=0 -D HAS_BFE=0 -D HAS_LOP3=0 -D HAS_MOV64=0 -D HAS_PRMT=0 -D VECT_SIZE=1 -D DEVICE_TYPE=2 -D DGST_R0=0 "
-    "-D DGST_R1=1 -D DGST_R2=2 -D DGST_R3=3 -D DGST_ELEM=4 -D KERN_TYPE=0 -D ATTACK_EXEC=11 -D ATTACK_KERN=0 "
+    "-D DGST_R1=1 -D DGST_R2=2 -D DGST_R3=3 -D DGST_ELEM=32 -D KERN_TYPE=0 -D ATTACK_EXEC=11 -D ATTACK_KERN=0 "
     "-D ATTACK_MODE=0 -D FIXED_LOCAL_SIZE=8 -D SCRYPT_N=1024 -D SCRYPT_R=1 -D SCRYPT_P=1 -D SCRYPT_TMTO=1 "
     "-D SCRYPT_TMP_ELEM=8"
 )

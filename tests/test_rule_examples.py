@@ -1,4 +1,4 @@
-"""Each rule's documented examples: the bad one fires it, at one of its own lines, and the good one stays silent."""
+"""Each host rule's documented examples: the bad one fires it, at one of its own lines, and the good one stays silent."""
 
 import pytest
 from support import alarms, only, text_at
@@ -7,7 +7,7 @@ import clinic
 import clinic.manual
 from clinic.findings.rules import RULES
 
-WITH_EXAMPLES = [rule for rule in RULES.values() if rule.documentation.bad]
+WITH_EXAMPLES = [rule for rule in RULES.values() if rule.documentation.bad and not rule.is_kernels]
 
 # These need another driver or another kind of run, so they have tests of their own.
 WITHOUT_EXAMPLES = {
@@ -41,7 +41,9 @@ def run_example(bench, rule, code):
 
 
 def test_only_the_listed_rules_lack_examples():
-    assert set(RULES) - {rule.name for rule in WITH_EXAMPLES} == WITHOUT_EXAMPLES
+    assert {rule.name for rule in RULES.values() if not rule.is_kernels} - {
+        rule.name for rule in WITH_EXAMPLES
+    } == WITHOUT_EXAMPLES
 
 
 @pytest.mark.parametrize("rule", WITH_EXAMPLES, ids=lambda rule: rule.name)

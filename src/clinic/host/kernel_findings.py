@@ -1,12 +1,13 @@
 """What the kernel rules find in the sources that a process built."""
 
+import os
 from collections.abc import Iterable, Iterator
 
 from clinic.findings.model import Detail, Finding, Related
 from clinic.host.builds import Examined
 from clinic.host.call import Site
 from clinic.host.origins import Origins
-from clinic.host.places import Places, is_librarys
+from clinic.host.places import Places, is_library, is_librarys
 from clinic.host.process import Process
 from clinic.kernel.model import Flaw, Unit
 from clinic.kernel.reporting import Reporter
@@ -67,10 +68,11 @@ class KernelWriter:
             finding.message = f"this driver builds it, but others may not: {flaw.message}"
         stack = self._process.region.stack(site.native, site.script)
         built = self._places.users(stack, site.function)
+        file = finding.location.file if finding.location else None
+        if finding.severity == "note" and (is_library(os.path.abspath(file)) if file else is_librarys(stack)):
+            return None  # a library's own kernel, which the user cannot change
         if finding.location:
             finding.related += [Related(place, "it is built here") for place in built[:1]]
-        elif finding.severity == "note" and is_librarys(stack):
-            return None  # a library's own kernel, which the user cannot change
         else:
             finding.location, finding.call = next(iter(built), None), site.function
             finding.details += [excerpt(examined.unit, flaw)] * (flaw.span.file is None)

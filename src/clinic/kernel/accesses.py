@@ -39,8 +39,11 @@ class Race(NamedTuple):
     second: Access
 
 
-def _is_others(owned: Form, other: Form, *, is_reduction: bool) -> bool | None:
-    """Whether `other` is an element that another work-item has as `owned`. None if they may not meet at all."""
+def _is_others(owned: Form, other: Form, bounds: list[Form]) -> bool | None:
+    """Whether `other` is an element that another work-item has as `owned`. None if they may not meet at all.
+
+    `bounds` are what the id is compared with around `other`: a reduction reads `a[id + n]` under `id < n`.
+    """
     difference = other.plus(owned, -1)
     if not difference:
         return False
@@ -52,7 +55,7 @@ def _is_others(owned: Form, other: Form, *, is_reduction: bool) -> bool | None:
         steps = list(owned.part("id").values())
         if difference.number is not None:  # `a[id + 1]`, unless each has several elements in a row, as with `2 * id`
             return (is_near and any(difference[ONE] % step == 0 for step in steps) and _is_plain(owned)) or None
-        return (is_reduction and not rest and not difference.part("loaded", "stride")) or None
+        return (difference in bounds and bool(difference.part("counter"))) or None
     if owned.part("shuffled") or len(owned.part("id")) != len(other.part("id")) > 0:
         return None
     is_mirrored = any(factor < 0 for factor in other.part("id").values())
@@ -63,14 +66,14 @@ def _is_plain(form: Form) -> bool:
     return any(len(term) == 1 for term in form.part("id"))
 
 
-def _meets(owner: Access, other: Access, *, is_reduction: bool = False) -> bool:
+def _meets(owner: Access, other: Access, bounds: list[Form]) -> bool:
     """Whether `other` touches what another work-item touched in `owner`."""
     pairs = list(zip(owner.place.indices, other.place.indices, strict=False))
     if owner.fixed:  # one work-item does it for all
         fixed = [(_fix(a, owner.fixed), b) for a, b in pairs]
         is_same = all(a == b or (a.part("counter") and not b.part("unknown", "uniform")) for a, b in fixed)
         return is_same and not other.fixed and not set(owner.guards) & set(other.guards) and _is_alone(owner)
-    answers = [_is_others(a, b, is_reduction=is_reduction) for a, b in pairs]
+    answers = [_is_others(a, b, bounds) for a, b in pairs]
     if other.fixed and all(_fix(a, other.fixed) == _fix(b, other.fixed) for a, b in pairs):
         return False
     return True in answers and None not in answers
@@ -226,12 +229,14 @@ class _Walk:
         if first.is_atomic:  # all add to a counter, and it is read before they are done
             return first.is_write and not second.is_write and first.space == "local"
         if first.is_write and (second.is_atomic or not second.is_write):
-            is_reduction = bool(second.guards) and (first.is_from_last_round or not first.guards)
-            return element not in self.written and _meets(first, second, is_reduction=is_reduction)
+            is_new_round = first.is_from_last_round or not first.guards
+            tests = [node for guard, _ in second.guards for node in guard.walk() if node.operator in ("<", ">")]
+            bounds = [self.forms.of(side) for test in tests for side in test.children] if is_new_round else []
+            return element not in self.written and _meets(first, second, bounds)
         if not first.is_write and second.is_write and first.space == "local" and not first.crossed:
             # Under a condition on the id, those who write are often not those whose elements were read.
             own = (first.place.base, *(index.key for index in first.place.indices)) in self.written
-            return not second.guards and not own and _meets(second, first)
+            return bool(second.fixed or not second.guards) and not own and _meets(second, first, [])
         return False
 
 

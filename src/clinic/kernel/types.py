@@ -19,7 +19,9 @@ def as_written(spelling: str) -> str:
     """A type as a user would write it, from the way that clang prints it."""
     spelling = re.sub(r"(\w+) __attribute__\(\(ext_vector_type\((\d+)\)\)\)", r"\1\2", spelling)
     spelling = re.sub(r" ?\b__(private|generic)\b", "", spelling).strip()
-    spelling = re.sub(r"\b__(global|local|constant|read_only|write_only|read_write)\b", r"\1", spelling)
+    spelling = re.sub(
+        r"\b__(global|local|constant|read_only|write_only|read_write|size_t|ptrdiff_t)\b", r"\1", spelling
+    )
     return re.sub(r"\bunsigned (char|short|int|long(?! long))", r"u\1", spelling)
 
 

@@ -199,13 +199,25 @@ class _Run:
         if left == GLOBAL and ((operator == "-" and right) or (operator in ("/", ">>") and not right)):
             return 0
         if operator in _ORDERINGS and (not left or not right) and self.is_fixed(b if left else a):
-            return MAYBE if left | right and not self.covers_group(node) else 0
+            is_shared = self.covers_group(node) or self.is_whole_groups(b if left else a)
+            return MAYBE if left | right and not is_shared else 0
         return left | right
 
     def is_fixed(self, node: Node) -> bool:
         """Whether a bound stays as it is, so that the launch may keep the whole group on one side of it."""
         changing = self.function.assignments
         return not any(each.variable in changing for each in node.walk() if each.kind == K.NAME)
+
+    def is_whole_groups(self, bound: Node) -> bool:
+        """A bound that was rounded, as by `n / 32 * 32` or `n & ~31`, is meant to fall between groups."""
+        node = bound.bare
+        if node.variable and (value := self.function.sole_value(node.variable)):
+            node = value.bare
+        parts = [child.bare for child in node.children]
+        if node.kind == K.BINARY and node.operator == "&":
+            return any(part.operator == "~" for part in parts)
+        is_product = node.kind == K.BINARY and node.operator == "*"
+        return is_product and any(p.operator == "/" or self.function.calls.get(p) == "get_local_size" for p in parts)
 
     def covers_group(self, comparison: Node) -> bool:
         """`get_local_id(0) < 64` is true for all in a kernel that requires groups of 64."""

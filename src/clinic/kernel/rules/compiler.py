@@ -37,7 +37,7 @@ def index_out_of_bounds(warning: Diagnostic, _: re.Match[str]) -> Flaw:
 
 
 @explains("uninitialised-read", "", "^-Wuninitialized .* is uninitialized when used here", "warning")
-def uninitialised_read(warning: Diagnostic, _: re.Match[str]) -> Flaw:
+def uninitialised_read(warning: Diagnostic, _: re.Match[str]) -> Flaw | None:
     """A variable is read before anything has been stored in it.
 
     Bad:
@@ -45,6 +45,11 @@ def uninitialised_read(warning: Diagnostic, _: re.Match[str]) -> Flaw:
     Good:
         kernel void k(global float *v) { float sum = 0; sum += v[1]; v[0] = sum; }
     """
+    file, start, end = warning.span
+    content = warning.tree.content(file)
+    # In `x = f(x, …)` the function often only fills in `x`, or chooses between it and a new value.
+    if re.search(rb"\b%s\s*=\s*\w+\s*\(\s*$" % re.escape(content[start:end]), content[max(start - 200, 0) : start]):
+        return None
     message = plain(warning.message).replace("is uninitialized when used here", "is read before it has a value")
     return Flaw(warning.span, message, "give it one where it is declared", is_harmless_here=True)
 

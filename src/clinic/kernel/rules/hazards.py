@@ -67,14 +67,14 @@ def constant_pointer_table(tree: Tree) -> Iterator[Node]:
 
 @_hazard
 def sampler_chosen_by_branch(tree: Tree) -> Iterator[Node]:
-    by_branch: dict[tuple[Node, Node | None], dict[Node, Node | None]] = {}
+    by_branch: dict[tuple[Node, Node | None], dict[Node, object]] = {}
     for _, call in sampled_reads(tree):
         image, sampler = call.arguments[0].bare, call.arguments[1].bare
         if sampler.kind == K.CONDITIONAL:
             yield sampler
         arm = next((node for node in (call, *call.ancestors()) if node.parent and node.parent.kind == K.IF), None)
         if arm and arm.parent:
-            by_branch.setdefault((arm.parent, image.variable), {}).setdefault(arm, sampler.variable)
+            by_branch.setdefault((arm.parent, image.variable), {}).setdefault(arm, sampler.variable or sampler.constant)
     yield from (branch.children[0] for (branch, _), arms in by_branch.items() if len(set(arms.values())) > 1)
 
 

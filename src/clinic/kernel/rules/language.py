@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from clinic.kernel.libclang import clang
-from clinic.kernel.model import Flaw, Repair, Span
+from clinic.kernel.model import Flaw, Repair, Severity, Span
 from clinic.kernel.rule import replace, rule
 from clinic.kernel.tree import Function, K, Node, Tree, reached_from
 
@@ -84,6 +84,8 @@ def undefined_symbol(tree: Tree) -> Iterator[Flaw]:
     undefined = {
         name: node for name, node in undefined.items() if not re.search(r"\b(asm|overloadable)\b", node.heading)
     }
+    # The host file may hold the definition in another string, and join the two.
+    undefined = {name: node for name, node in undefined.items() if name.encode() not in (tree.unit.context or b"")}
     has_variables = any(node.kind == K.VARIABLE for node in undefined.values())
     for function in reached_from(tree.kernels) if undefined else ():
         uses = [(call, callee) for call, callee in function.calls.items() if isinstance(callee, str)]
@@ -293,5 +295,7 @@ def extension_not_enabled(tree: Tree) -> Iterator[Flaw]:
         if extension not in seen and not any(re.search(_PRAGMA % extension.encode(), text) for text in tree.texts):
             help = f"write `#pragma OPENCL EXTENSION {extension} : enable` before it"
             message = f"{feature} needs `{extension}`, which is not enabled"
-            yield Flaw(node.span, message, help, is_harmless_here=True)
+            # No current driver is known to insist on it for 64-bit atomics.
+            severity: Severity | None = "note" if "int64" in extension else None
+            yield Flaw(node.span, message, help, severity=severity, is_harmless_here=True)
         seen.add(extension)

@@ -12,9 +12,14 @@ _KEYWORDS = rb"local|global|constant|private|kernel|generic|half|pipe|read_only|
 _SINCE = {
     (1, 1): r"atomic_(add|sub|xchg|inc|dec|cmpxchg|min|max|and|or|xor)|get_global_offset|shuffle2?|(min|max)mag",
     (1, 2): r"printf|popcount|image1d\w*_t|image2d_array_t",
-    (2, 0): r"work_group_\w+|atomic_\w+|ATOMIC_\w+|memory_(order|scope)\w*|get_\w+_linear_id|get_enqueued_\w+|ctz"
-    r"|to_(global|local|private)|enqueue_(kernel|marker)|ndrange_\w+|(queue|clk_event|reserve_id)_t|pipe|\w+_pipe"
-    r"|get_default_queue|CLK_ENQUEUE_\w+|(get_\w*)?sub_group\w+",
+    (
+        2,
+        0,
+    ): r"(work|sub)_group_(all|any|barrier|broadcast|(reduce|scan_(in|ex)clusive)_(add|min|max))|get_\w*sub_group\w+"
+    r"|atomic_(u?(int|long)|float|double|flag\w*|init|load\w*|store\w*|exchange\w*|(compare|fetch|work_item)_\w+)"
+    r"|ATOMIC_\w+_INIT|memory_(order|scope)\w*|get_(local|global)_linear_id|get_enqueued_local_size|ctz"
+    r"|to_(global|local|private)|enqueue_(kernel|marker)|ndrange_(\dD|t)|(queue|clk_event|reserve_id)_t"
+    r"|pipe|(\w+_)?(read|write)_pipe|get_default_queue|CLK_ENQUEUE_\w+",
 }
 _MATH = "sqrt|sin|cos|tan|exp|exp2|log|log2|log10|pow|fabs|floor|ceil|round|fmin|fmax|fmod|atan2|atan|asin|acos|tanh"
 # A name from C or CUDA, and what takes its place.
@@ -120,6 +125,9 @@ def needs_version_or_extension(error: Diagnostic, found: re.Match[str]) -> Flaw 
         subject = f"`{name}`" if name else "a block"
         message = f"{subject} needs OpenCL C {since[0]}.{since[1]}, and this is built as {major}.{minor}"
         return Flaw(error.span, message, f"build with `-cl-std=CL{since[0]}.{since[1]}`, on a device that has it")
+    if name and since and since >= (2, 0):
+        message = f"`{name}` belongs to an optional feature or an extension that the device lacks"
+        return Flaw(error.span, message, "test its macro with `#ifdef`, and do without it where it is missing")
     if name:
         return None
     return Flaw(error.span, plain(error.message), "check the device's version and extensions, and the `-cl-std` option")

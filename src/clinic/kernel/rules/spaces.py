@@ -70,7 +70,7 @@ def local_variable(error: Diagnostic, _: re.Match[str]) -> Flaw:
 @explains(
     "program-scope-variable",
     "global-or-global",
-    "program scope variable must reside|in function scope cannot be declared static|constant address space must be init",
+    "program scope variable must reside|function scope cannot be declared static|constant address space must be init",
 )
 def program_scope_variable(error: Diagnostic, _: re.Match[str]) -> Flaw:
     """A variable that outlives a function is not `constant`, or is `constant` and has no value.
