@@ -23,15 +23,10 @@ import clinic
 CHECK = [sys.executable, "-m", "clinic", "check"]
 HASHCAT = Path("/usr/share/hashcat/OpenCL")
 # What hashcat 6.2.6 passes for a CPU device. Values that it sets for each hash are ones that suit them all.
-HASHCAT_OPTIONS = (
-    f"-D KERNEL_STATIC -D INCLUDE_PATH={HASHCAT} -D XM2S(x)=#x -D M2S(x)=XM2S(x) -D LOCAL_MEM_TYPE=1 -D VENDOR_ID=64 "
-    "-D CUDA_ARCH=0 -D HAS_ADD=0 -D HAS_ADDC=0 -D HAS_SUB=0 -D HAS_SUBC=0 -D HAS_VADD=0 -D HAS_VADDC=0 -D HAS_VADD_CO=0 "
-    "-D HAS_VADDC_CO=0 -D HAS_VSUB=0 -D HAS_VSUBB=0 -D HAS_VSUB_CO=0 -D HAS_VSUBB_CO=0 -D HAS_VPERM=0 -D HAS_VADD3=0 "
-    "-D HAS_VBFE=0 -D HAS_BFE=0 -D HAS_LOP3=0 -D HAS_MOV64=0 -D HAS_PRMT=0 -D VECT_SIZE=1 -D DEVICE_TYPE=2 -D DGST_R0=0 "
-    "-D DGST_R1=1 -D DGST_R2=2 -D DGST_R3=3 -D DGST_ELEM=32 -D KERN_TYPE=0 -D ATTACK_EXEC=11 -D ATTACK_KERN=0 "
-    "-D ATTACK_MODE=0 -D FIXED_LOCAL_SIZE=8 -D SCRYPT_N=1024 -D SCRYPT_R=1 -D SCRYPT_P=1 -D SCRYPT_TMTO=1 "
-    "-D SCRYPT_TMP_ELEM=8"
-)
+HASHCAT_MACROS = f"""KERNEL_STATIC INCLUDE_PATH={HASHCAT} XM2S(x)=#x M2S(x)=XM2S(x) LOCAL_MEM_TYPE=1 VENDOR_ID=64
+    CUDA_ARCH=0 VECT_SIZE=1 DEVICE_TYPE=2 DGST_R0=0 DGST_R1=1 DGST_R2=2 DGST_R3=3 DGST_ELEM=32 KERN_TYPE=0
+    ATTACK_EXEC=11 ATTACK_KERN=0 ATTACK_MODE=0 FIXED_LOCAL_SIZE=8 SCRYPT_N=1024 SCRYPT_R=1 SCRYPT_P=1 SCRYPT_TMTO=1
+    SCRYPT_TMP_ELEM=8"""
 KERNEL = """
 kernel void sum{0}(global const float *in, global float *out, local float *part, int n) {{
     size_t lane = get_local_id(0);
@@ -61,13 +56,10 @@ def speed(darktable, folder):
         pairs = [(timed(*loop, cores=cores), timed([*CHECK, *files], cores=cores)) for _ in range(5)]
         clang, ours = map(statistics.median, zip(*pairs, strict=True))
         ratio = statistics.median(b / a for a, b in pairs)
-        print(
-            f"darktable, {len(files)} files, {name}: clang {clang:.2f} s, Clinic {ours:.2f} s: {ratio:.2f}× (target 3)"
-        )
+        print(f"{len(files)} files, {name}: clang {clang:.2f} s, Clinic {ours:.2f} s: {ratio:.2f}× (target 3)")
     (folder / "small.cl").write_text(KERNEL.format(1))
-    print(
-        f"one small file: {statistics.median(timed([*CHECK, folder / 'small.cl']) for _ in range(9)):.2f} s (target 0.5)"
-    )
+    small = statistics.median(timed([*CHECK, folder / "small.cl"]) for _ in range(9))
+    print(f"one small file: {small:.2f} s (target 0.5)")
 
 
 def scaling(folder):
@@ -95,7 +87,9 @@ def corpora(darktable, destination):
             (sorted(darktable.glob("*.cl")), f"-cl-fast-relaxed-math -DAMD=1 -I{shlex.quote(str(darktable))}")
         ],
         "piglit": [([file], piglit_options(file)) for file in piglit],
-        "hashcat": [(hashcat[:: len(hashcat) // 100 or 1][:100], HASHCAT_OPTIONS)],
+        "hashcat": [
+            (hashcat[:: len(hashcat) // 100 or 1][:100], " ".join(f"-D{macro}" for macro in HASHCAT_MACROS.split()))
+        ],
     }
     for name, batches in jobs.items():
         with ThreadPoolExecutor(os.cpu_count()) as pool:

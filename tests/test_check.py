@@ -114,6 +114,19 @@ def test_a_folder_reports_a_headers_flaw_once_and_a_fragment_in_one_note():
     ]
 
 
+def test_an_empty_file_holds_no_kernel():
+    Path("empty.cl").write_text("")
+    assert clinic.check("empty.cl").verdict == "unknown"
+
+
+def test_an_ascii_terminal_gets_escapes():
+    Path("k.cl").write_text(FAULTY.replace("(3);", "(3); // café"))
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([*CLINIC, "check", "k.cl"], env=ascii_only, capture_output=True, check=False)
+    assert rb"caf\xe9" in done.stdout
+    assert not done.stderr
+
+
 def test_nothing_to_check_is_not_clean():
     assert clinic.check(write("host.py", "print('kernel')")).verdict == "unknown"
 

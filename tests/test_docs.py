@@ -6,6 +6,7 @@ import sys
 import pytest
 from support import CLINIC, ROOT, assert_clean, only
 
+import clinic
 from clinic.manual import reference
 
 
@@ -29,6 +30,19 @@ def test_the_readme_shows_what_its_example_prints(bench):
 def test_host_stories(any_bench, name, rule):
     report = any_bench.run(example(any_bench, name))
     assert (only(report).rule, report.verdict) == (rule, "host")
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "verdict"),
+    [
+        ("story2_blocks.cl", "block-captures-block", "kernel"),
+        ("story3_float3.cl", "three-vector-parameter", "clean"),
+        ("story4_graph.cl", "pointer-in-buffer", "kernel"),
+    ],
+)
+def test_kernel_stories(name, rule, verdict):
+    report = clinic.check(ROOT / "examples" / name, options="-cl-std=CL2.0" * ("blocks" in name))
+    assert ([finding.rule for finding in report.findings], report.verdict) == ([rule], verdict)
 
 
 def test_story_5_crashes_only_rusticl(bench):

@@ -1,4 +1,4 @@
-"""Each host rule's documented examples: the bad one fires it, at one of its own lines, and the good one stays silent."""
+"""Each host rule's documented examples: the bad one fires it, at one of its lines, and the good one stays silent."""
 
 import pytest
 from support import alarms, only, text_at

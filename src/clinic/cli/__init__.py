@@ -1,5 +1,6 @@
 """The command line. Each command reads its options, calls the library and renders the result."""
 
+import io
 import sys
 
 import click
@@ -18,6 +19,8 @@ def clinic() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an excerpt may have letters that the locale lacks
     try:
         clinic(prog_name="clinic")
     except ClinicError as error:

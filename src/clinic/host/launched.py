@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from clinic.guard.layout import Phase
 from clinic.host.call import Call
 from clinic.host.process import Process
 
@@ -14,7 +15,10 @@ class Launched(NamedTuple):
 def unfinished_commands(process: Process) -> list[Call]:
     """Those that no `clFinish` or blocking command of their queue has followed, oldest first."""
     queues = ((record, process.region.slot(record.ids[0])) for record in process.region.commands())
-    return [Call(record) for record, queue in queues if queue and record.sequence > queue.drained]
+    queued = [Call(record) for record, queue in queues if queue and record.sequence > queue.drained]
+    # A driver may start on a command before the call that enqueues it has returned.
+    flying = (Call(record) for ring in process.region.rings() for record in ring if record.phase == Phase.IN_DRIVER)
+    return queued + [call for call in flying if call.function.is_command]
 
 
 def kernel_name(process: Process, call: Call) -> str | None:

@@ -65,7 +65,8 @@ class Object:
     def info(self, query: str, *more: int) -> bytes:
         """Empty if the driver does not answer."""
         key = (self.slot.digest, query, more)
-        return self.process.fact(key, lambda: self.process.query(query, self.handle, *more) or b"")
+        known: bytes | None = self.process.known(key)
+        return known or self.process.fact(key, lambda: self.process.query(query, self.handle, *more) or b"")
 
     def number(self, query: str, *more: int) -> int:
         return int.from_bytes(self.info(query, *more), "little")
@@ -74,43 +75,41 @@ class Object:
         return self.info(query, *more).partition(b"\0")[0].decode(errors="replace").strip()
 
     def _devices(self, query: str) -> list["Device"]:
-        def identities() -> list[int]:
+        def find() -> list[Device]:
             handles, channel = words(self.info(query)), self.process.channel
-            return [
-                identity or channel.adopt(handle, Kind.DEVICE)
-                for handle, identity in zip(handles, channel.find(handles), strict=True)
-            ]
+            pairs = zip(handles, channel.find(handles), strict=True)
+            identities = [identity or channel.adopt(handle, Kind.DEVICE) for handle, identity in pairs]
+            return [device for identity in identities if (device := Device.with_id(self.process, identity))]
 
-        known = self.process.fact((self.slot.digest, query, "ids"), identities)
-        return [device for identity in known if (device := Device.with_id(self.process, identity))]
+        return self.process.fact((self.slot.digest, query, "devices"), find)
 
 
 class Device(Object):
-    @property
+    @cached_property
     def name(self) -> str:
         return self.text("CL_DEVICE_NAME")
 
-    @property
+    @cached_property
     def version(self) -> Version:
         return parse_version(self.text("CL_DEVICE_VERSION"))
 
-    @property
+    @cached_property
     def platform_version(self) -> Version:
         platform = self.number("CL_DEVICE_PLATFORM")
         return self.process.fact(
             ("version", platform), lambda: parse_version(self.process.query_text("CL_PLATFORM_VERSION", platform))
         )
 
-    @property
+    @cached_property
     def extensions(self) -> list[str]:
         return self.text("CL_DEVICE_EXTENSIONS").split()
 
-    @property
+    @cached_property
     def alignment(self) -> int:
         """Of sub-buffers, in bytes."""
         return max(self.number("CL_DEVICE_MEM_BASE_ADDR_ALIGN") // 8, 1)
 
-    @property
+    @cached_property
     def root(self) -> int:
         """The handle of the device that this one is a part of, or its own."""
         parent = Device.with_id(self.process, self.slot.parent)

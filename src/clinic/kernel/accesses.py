@@ -4,6 +4,7 @@ A pair is reported only if the indices show that one work-item touches an elemen
 Where that cannot be told, as with two regions of one array, nothing is said.
 """
 
+import itertools
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,7 +15,9 @@ from clinic.kernel.tree import Function, K, Node, Tree, loop_parts
 FENCES = {"local": 1, "global": 2}  # CLK_LOCAL_MEM_FENCE, CLK_GLOBAL_MEM_FENCE
 _ALL_FENCES = 3
 _BARRIERS = {"barrier", "work_group_barrier"}
+_MEETINGS = ("barrier", "work_group_", "sub_group_barrier", "wait_group")
 _NEIGHBOURS = 8  # a further element may be a second one of the work-item's own
+_JUMPS = (K.RETURN, K.BREAK, K.CONTINUE, K.GOTO, K.CASE, K.DEFAULT, K.LABEL)
 _MOST_PENDING = 64
 _VARYING: tuple[Nature, ...] = ("id", "shuffled", "stride")
 
@@ -99,8 +102,12 @@ class _Walk:
         self.guards: list[tuple[Node, bool]] = []
         self.fixed: frozenset[tuple[Atom, int]] = frozenset()
         self.races: dict[object, Race] = {}
+        self.relevant = _relevant(function)
+        self.places: dict[Node, Place | None] = {}
 
     def statement(self, node: Node) -> None:
+        if node not in self.relevant:
+            return
         kind = node.kind
         if kind in (K.IF, K.CONDITIONAL):
             self.branch(node)
@@ -116,7 +123,7 @@ class _Walk:
             self.access(node.children[0], is_write=True)
         elif kind in (K.SUBSCRIPT, K.MEMBER, K.NAME) or (kind == K.UNARY and node.operator == "*"):
             self.access(node, is_write=False)
-        elif kind in (K.RETURN, K.BREAK, K.CONTINUE, K.GOTO, K.CASE, K.DEFAULT, K.LABEL):
+        elif kind in _JUMPS:
             for child in node.children if kind == K.RETURN else ():
                 self.statement(child)
             self.pending = []  # what follows is reached some other way
@@ -178,7 +185,7 @@ class _Walk:
         for argument in arguments:
             self.statement(argument)
         if isinstance(callee, Function):
-            if any(name in _BARRIERS or "_group_" in name.removeprefix("get_group") for name in callee.builtins):
+            if any(name.startswith(_MEETINGS) for name in callee.builtins):
                 self.pending = []
         elif callee in _BARRIERS:
             flags = arguments[0].constant
@@ -189,7 +196,7 @@ class _Walk:
             self.pending = [
                 a for a in self.pending if not (fenced & FENCES[a.space] and (a.crossed or a.space == "global"))
             ]
-        elif callee.startswith(("work_group_", "sub_group_barrier", "wait_group")):
+        elif callee.startswith(_MEETINGS):
             self.pending = []
         elif callee.startswith("atom") and arguments and (place := self.forms.pointed(arguments[0])):
             self.note(Access(node, place, not callee.startswith("atomic_load"), True, tuple(self.guards), self.fixed))
@@ -203,7 +210,10 @@ class _Walk:
             for index in part.children[1:]:
                 self.statement(index)
             part = part.children[0].bare
-        if target.type.space in FENCES and not target.type.is_array and (place := self.forms.place(target)):
+        if target not in self.places:
+            is_shared = target in self.relevant and target.type.space in FENCES and not target.type.is_array
+            self.places[target] = self.forms.place(target) if is_shared else None
+        if place := self.places[target]:
             self.note(Access(target, place, is_write, False, tuple(self.guards), self.fixed))
 
     def note(self, access: Access) -> None:
@@ -238,6 +248,20 @@ class _Walk:
             own = (first.place.base, *(index.key for index in first.place.indices)) in self.written
             return bool(second.fixed or not second.guards) and not own and _meets(second, first, [])
         return False
+
+
+def _relevant(function: Function) -> set[Node]:
+    """The nodes at or above a barrier, a jump, or a name of memory that the group can write. The rest is arithmetic."""
+    types = ((name, name.type) for name in function.index[K.NAME])
+    marks = [name for name, t in types if t.inner_space in FENCES and not (t.is_pointer and t.inner.is_const)]
+    marks += [node for kind in _JUMPS for node in function.index[kind]]
+    for call, callee in function.calls.items():
+        names = callee.builtins if isinstance(callee, Function) else [callee]
+        marks += [call] * any(name.startswith(_MEETINGS) or name.endswith("fence") for name in names)
+    found: set[Node] = set()
+    for mark in marks:
+        found.update(itertools.takewhile(lambda node: node not in found, itertools.chain([mark], mark.ancestors())))
+    return found
 
 
 def _has(accesses: list[Access], access: Access) -> bool:

@@ -117,6 +117,6 @@ def strings(file: File) -> list[Source]:
 def kernels_in(file: File) -> list[Source]:
     """The sources that a file is or holds. A string counts if it has a kernel with a body."""
     if not is_host_file(file):
-        return [Source(file)]
+        return [Source(file)] if file.content.strip() else []
     found = ((each, KERNEL.search(each.text)) for each in strings(file)) if b"kernel" in file.content else ()
     return [each for each, kernel in found if kernel and b"{" in each.text[kernel.end() :]]

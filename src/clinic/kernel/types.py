@@ -62,6 +62,10 @@ class Type:
         found = re.search(r"\b__(global|local|constant|generic)\b", self.canonical.rpartition("*")[2])
         return found[1] if found else "private"
 
+    @property
+    def is_const(self) -> bool:
+        return "const" in self.canonical.rpartition("*")[2].split()
+
     @cached_property
     def inner(self) -> "Type":
         """What a pointer points to, or the element of an array or a vector. Typedefs are kept where they can be."""
@@ -69,7 +73,7 @@ class Type:
         direct = step(self._raw)
         return self._tree.type(direct if direct.kind else step(self._canonical))
 
-    @property
+    @cached_property
     def inner_space(self) -> str:
         """The address space that a pointer or an array leads into."""
         return self.inner.space if self.is_pointer else self.space

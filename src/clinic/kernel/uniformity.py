@@ -160,8 +160,10 @@ class _Run:
 
     def value(self, node: Node) -> int:
         kind = node.kind
+        if kind in (K.IMPLICIT, K.PARENTHESES) and len(node.children) == 1:
+            return self.value(node.children[0])
         if kind == K.NAME:
-            return self.variables.get(node.variable, 0) if node.variable else 0
+            return self.variables.get(variable, 0) if (variable := node.variable) else 0
         if kind == K.CALL:
             return self.call(node)
         if kind in (K.SIZEOF, K.BLOCK):
@@ -276,7 +278,7 @@ class _Run:
 
     def written_through(self, argument: Node, varies: int) -> None:
         type_ = argument.type
-        if varies and type_.is_pointer and "const " not in type_.inner.canonical and (root := _private_root(argument)):
+        if varies and type_.is_pointer and not type_.inner.is_const and (root := _private_root(argument)):
             self.variables[root] = self.variables.get(root, 0) | MAYBE
 
     def collective(self, found: Divergence) -> None:

@@ -55,7 +55,7 @@ typedef struct {
     uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], slots_used, free_slots, arena_used, stacks_added;
     word shapes[SHAPES][2], serial, deaths;
     struct { word key; uint32_t offset; } interned[1 << 17];
-    KnownStack stacks[256][8];
+    KnownStack stacks[128][48];
     uint8_t rings_taken[MAX_THREADS];
 } Tables;
 
@@ -153,9 +153,14 @@ static inline Slot *object_by_id(word id) {
 
 static inline word object_token(const Slot *object) { return object ? object->digest + object->state : 0; }
 
+/* Of a buffer that is given to a kernel, neither the size nor the flags matter to a rule. */
+static inline word argument_token(const Slot *object) {
+    return object && object->size ? mix(object->context, object->state) : object_token(object);
+}
+
 /* The shape of clSetKernelArg. `value` is what `pointer` points to, if `size` is that of a handle. */
 static inline word binding_shape(const Slot *kernel, word index, word size, word pointer, word value, const Slot *bound) {
-    word content = bound ? object_token(bound) : value ? 1 : 2 + (pointer != 0) + 2 * region->header.failed_creations;
+    word content = bound ? argument_token(bound) : value ? 1 : 2 + (pointer != 0) + 2 * region->header.failed_creations;
     return mix(mix(object_token(kernel) + index, size), content);
 }
 

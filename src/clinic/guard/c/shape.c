@@ -100,7 +100,7 @@ static void add_bindings(Shape *shape, const Slot *kernel) {
     for (word i = 0; i < kernel->binding_count; i++) {
         if (!bindings[i].how) continue;
         add(shape, bindings[i].size << 16 ^ i << 2 ^ bindings[i].how);
-        if (bindings[i].id) add(shape, object_token(object_by_id(bindings[i].id)));
+        if (bindings[i].id) add(shape, argument_token(object_by_id(bindings[i].id)));
     }
 }
 

@@ -14,6 +14,7 @@ from clinic.host.ledger import achievement
 from clinic.host.objects import Device
 from clinic.host.problem import CheckFunction, Problem, rule
 from clinic.host.rules.platforms import failed_with
+from clinic.kernel.options import language_version
 
 _LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
 _RANGES = "clEnqueueNDRangeKernel|clGetKernelSuggestedLocalWorkSize"
@@ -98,7 +99,7 @@ def argument_released(call: HeldCall) -> Problem | None:
     if not kernel or call.process.region.header.blind:
         return None
     for index, binding in enumerate(kernel.bindings):
-        given = call.view(binding.id)
+        given = call.view(binding.id) if binding.id else None
         if not binding.id or (given and (not given.is_dead or given.kind not in (Kind.MEMORY, Kind.SAMPLER))):
             continue
         parameter = kernel.parameter(index)
@@ -212,8 +213,6 @@ def work_group_too_large(launch: Launch) -> Problem | None:
 
 def _uniformity(launch: Launch) -> str | None:
     """Why work-groups must all be the same size, or None if they need not be, or may not need to."""
-    from clinic.kernel.options import language
-
     device, program = launch.device, launch.kernel.program
     if device.version < (2, 0) or (
         device.version >= (3, 0) and not device.number("CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT")
@@ -222,7 +221,7 @@ def _uniformity(launch: Launch) -> str | None:
     options = [parsed.unit.options for parsed in program.build.parsed] if program else []
     if any("-cl-uniform-work-group-size" in each for each in options):
         return "; or build without `-cl-uniform-work-group-size`"
-    if any(language(each) < "CL2" for each in options):
+    if any(language_version(each) < (2, 0) for each in options):
         return "; on this device, `-cl-std=CL2.0` or newer also allows a smaller last group"
     return None
 
