@@ -25,7 +25,7 @@ class Parsed:
     def __init__(self, process: Process, unit: Unit, device: Device) -> None:
         self.unit = unit
         self.device = device.root
-        self.signatures: Future[dict[str, Signature] | None] = process.front_end().signatures(unit)
+        self.signatures: Future[dict[str, Signature] | None] = process.front_end.signatures(unit)
 
 
 class Examined:
@@ -35,7 +35,7 @@ class Examined:
         self.unit = unit
         self.sites = sites  # where its program was made, and where it was built
         self.is_built = True  # until the driver says otherwise; a crash of its compiler leaves this as it is
-        self.flaws: Future[list[Flaw]] = process.front_end().flaws_later(unit, process.rules)
+        self.flaws: Future[list[Flaw]] = process.front_end.flaws_later(unit, process.rules)
 
 
 class Build:

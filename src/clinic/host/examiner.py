@@ -119,8 +119,6 @@ class Examiner:
             return self._answer_in_place(call, *narrowed)
         if call.name in _BUILD_FAILURES:
             builds.note_build_start(call)
-        if call.function.makes == Kind.CONTEXT:
-            self.process.fact("warm", lambda: self.process.front_end().warm_up())
         if call.name == "clSetKernelArg" and rules.arguments.binds_no_buffer(call):
             self.ledger.record_null_binding(call)
         if call.function.is_command and call.kernel:

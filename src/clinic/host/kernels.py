@@ -70,7 +70,7 @@ class Kernel(Object):
         if theirs and theirs.size and theirs.size != ours.size:
             return False
         return self.process.fact(
-            (self.slot.digest, "settled"), lambda: self.process.front_end().is_settled(unit, self.name)
+            (self.slot.digest, "settled"), lambda: self.process.front_end.is_settled(unit, self.name)
         )
 
     def describe(self, index: int) -> str:

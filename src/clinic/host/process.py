@@ -1,7 +1,6 @@
 """One process of the user's program, as the rules see it."""
 
 import os
-import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,37 +8,18 @@ from clinic.api.queries import QUERIES
 from clinic.guard.channel import Channel, signed
 from clinic.guard.layout import SCRATCH
 from clinic.guard.region import SharedRegion
+from clinic.kernel.frontend import FrontEnd
 
 if TYPE_CHECKING:
     from clinic.host.builds import Build, Examined
-    from clinic.kernel.frontend import FrontEnd
 
 _T = TypeVar("_T")
 _MOST_FACTS = 50_000
 
 
-class LazyFrontEnd:
-    """Many programs build nothing, and need not pay for the front end's imports."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._started: FrontEnd | None = None
-
-    def __call__(self) -> "FrontEnd":
-        from clinic.kernel.frontend import FrontEnd
-
-        with self._lock:
-            self._started = self._started or FrontEnd()
-            return self._started
-
-    def close(self) -> None:
-        if self._started:
-            self._started.close()
-
-
 class Process:
     def __init__(
-        self, pid: int, channel: Channel, region: SharedRegion, front_end: LazyFrontEnd, rules: frozenset[str]
+        self, pid: int, channel: Channel, region: SharedRegion, front_end: FrontEnd, rules: frozenset[str]
     ) -> None:
         self.rules = rules
         self.pid = pid

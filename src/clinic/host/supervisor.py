@@ -9,17 +9,20 @@ from collections.abc import Callable
 
 from clinic.guard.channel import Channel, Gone
 from clinic.host.examiner import Examiner, Policy
-from clinic.host.process import LazyFrontEnd, Process
+from clinic.host.process import Process
+from clinic.kernel.frontend import FrontEnd
 
 
 class Supervisor:
     """`on_end` is called for each process, on its own thread, when the guard hangs up or `close` is called."""
 
-    def __init__(self, listener: socket.socket, policy: Policy, on_end: Callable[[Examiner, bool], None]) -> None:
+    def __init__(
+        self, listener: socket.socket, front_end: FrontEnd, policy: Policy, on_end: Callable[[Examiner, bool], None]
+    ) -> None:
         self._listener = listener
         self._policy = policy
         self._on_end = on_end
-        self._front_end = LazyFrontEnd()
+        self._front_end = front_end
         self._trap = threading.Lock()
         self._lock = threading.Lock()
         self._serving: dict[threading.Thread, socket.socket] = {}
@@ -41,7 +44,6 @@ class Supervisor:
                     connection.shutdown(socket.SHUT_RDWR)
         for thread in serving:
             thread.join()
-        self._front_end.close()
 
     def _accept(self) -> None:
         while True:

@@ -20,7 +20,8 @@ class FrontEnd:
         self._background = ThreadPoolExecutor(max_workers=1)
 
     def warm_up(self) -> None:
-        self.signatures(Unit(b"", "", "/", Dialect()))
+        """Starts the worker, and has it load clang and the rules."""
+        self.flaws_later(Unit(b"", "", "/", Dialect()), frozenset())
 
     def signatures(self, unit: Unit) -> Future[dict[str, Signature] | None]:
         return self._background.submit(self._ask, "signatures", unit)

@@ -17,6 +17,7 @@ from clinic.host.places import Places
 from clinic.host.process import Process
 from clinic.host.supervisor import Supervisor
 from clinic.host.symbols import Symbolizer
+from clinic.kernel.frontend import FrontEnd
 from clinic.runner import verdict
 from clinic.runner.environment import Setting
 
@@ -38,9 +39,13 @@ class Gathering:
         self._symbolizer = Symbolizer()
         self._lock = threading.Lock()
 
-    def supervise(self, listener: socket.socket, rules: frozenset[str], **policy: Any) -> Supervisor:
+    def supervise(
+        self, listener: socket.socket, front_end: FrontEnd, rules: frozenset[str], **policy: Any
+    ) -> Supervisor:
         on_first_error = self.first_error if self._on_break else None
-        return Supervisor(listener, Policy(rules, on_first_error=on_first_error, **policy), self.process_ended)
+        return Supervisor(
+            listener, front_end, Policy(rules, on_first_error=on_first_error, **policy), self.process_ended
+        )
 
     def first_error(self, process: Process, ledger: Ledger, incident: Incident) -> None:
         self.trapped = True

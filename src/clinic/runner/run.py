@@ -5,11 +5,13 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
 from typing import IO, Any
 
 from clinic.errors import ClinicError
 from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
+from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
 from clinic.runner.environment import prepare, private_folder
 from clinic.targets.drivers import find_target
@@ -68,7 +70,7 @@ def run(
     base = os.environ if env is None else env
     chosen = find_target(target, base) if target else None
     rules = _rules(select, ignore) if select or ignore else None
-    with private_folder() as folder, socket.socket(socket.AF_UNIX) as listener:
+    with private_folder() as folder, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
         setting = prepare(folder, base, chosen)
         listener.bind(str(setting.socket))
         listener.listen(socket.SOMAXCONN)
@@ -80,11 +82,14 @@ def run(
             except OSError as error:
                 raise _why_not(os.fspath(command[0]), error) from error
             adopt(child)
+            front_end.warm_up()
             from clinic.runner.gathering import Gathering  # the rules load while the program does
 
             rules = _rules((), ()) if rules is None else rules
             state = Gathering(child.pid, setting, on_break)
-            supervisor = state.supervise(listener, rules, pass_through=pass_through, target=chosen, cache=cache)
+            supervisor = state.supervise(
+                listener, front_end, rules, pass_through=pass_through, target=chosen, cache=cache
+            )
             try:
                 state.status = child.wait()
             finally:

@@ -180,7 +180,7 @@ def build_failed(call: HeldCall) -> Problem | None:
     for parsed in build.parsed if program and build and call.name != "clLinkProgram" else ():
         if examined := call.process.examined.get(hash(parsed.unit)):
             examined.is_built = False
-        flaws = call.process.front_end().flaws(parsed.unit._replace(has_failed=True), frozenset(RULES))
+        flaws = call.process.front_end.flaws(parsed.unit._replace(has_failed=True), frozenset(RULES))
         errors = [flaw for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "error"]
         doubts = [flaw for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "warning"]
         if errors and program:
