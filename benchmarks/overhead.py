@@ -74,13 +74,14 @@ def memory(loop, report):
 
 
 def outcome(done):
-    """What a program printed, less its measurements."""
-    return re.sub(rb"\d+\.\d+(s \([\d:]+\))?s?|Memory\.Free.*", b"", done.stdout)
+    """What a program printed, less its measurements and addresses."""
+    return re.sub(rb"0x[0-9a-f]{8,}|\d+\.\d+(s \([\d:]+\))?s?|Memory\.Free.*", b"", done.stdout)
 
 
 def programs(report, pyopencl_tests):
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:warnings"]
-    suites = [([*pytest, pyopencl_tests / name], 3) for name in ("test_wrapper.py", "test_array.py") if pyopencl_tests]
+    counts = {"test_wrapper.py": 3, "test_array.py": 1} if pyopencl_tests else {}
+    suites = [([*pytest, pyopencl_tests / name], count) for name, count in counts.items()]
     for command, count in PROGRAMS + suites:
         name = Path(command[-1]).name if command[0] == sys.executable else " ".join(command)
         if not shutil.which(command[0]):
