@@ -1,4 +1,4 @@
-"""Compiles the guard when a wheel is built, editable ones included."""
+"""Compiles the C libraries when a wheel is built, editable ones included."""
 
 import sys
 import sysconfig
@@ -13,9 +13,11 @@ class GuardHook(BuildHookInterface):
             return
         sys.path.insert(0, str(Path(self.root, "src")))
         from clinic.guard import LIBRARY
-        from clinic.guard.build import compile_guard
+        from clinic.guard.build import compile_guard, compile_recorder
+        from clinic.workers import RECORDER
 
         compile_guard(LIBRARY)
-        build_data["artifacts"].append(f"src/clinic/guard/{LIBRARY.name}")
+        compile_recorder(RECORDER)
+        build_data["artifacts"] += [f"src/clinic/guard/{LIBRARY.name}", f"src/clinic/workers/{RECORDER.name}"]
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")

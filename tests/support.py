@@ -1,9 +1,13 @@
 """Finds the real drivers, and builds and runs small programs on them."""
 
+import contextlib
+import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +17,7 @@ from clinic.targets.drivers import installed_drivers
 
 ROOT = Path(__file__).parent.parent
 PROGRAMS = Path(__file__).parent / "programs"
+CRASHES = {case["name"]: case for case in json.loads((PROGRAMS / "crashes/cases.json").read_text())}
 CLINIC = [sys.executable, "-m", "clinic"]
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 DRIVERS = {
@@ -41,6 +46,42 @@ def environment_for(driver):
     # The Khronos loader, which CUDA ships, takes a library only from OCL_ICD_FILENAMES.
     names = ["OCL_ICD_VENDORS", *["OCL_ICD_FILENAMES"] * ("OCL_ICD_FILENAMES" in os.environ)]
     return inherited | dict.fromkeys(names, library_of(driver)) | {"RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
+
+
+def with_drivers(folder, *drivers):
+    """An environment in which these drivers are listed."""
+    vendors = folder / "vendors"
+    vendors.mkdir(exist_ok=True)
+    for name in drivers:
+        (vendors / f"{name}.icd").write_text(library_of(name) + "\n")
+    environment = environment_for("pocl") | {"OCL_ICD_VENDORS": str(vendors)}
+    return {name: value for name, value in environment.items() if name != "OCL_ICD_FILENAMES"}
+
+
+def environment_of_target(target):
+    name = target.partition(":")[0]
+    if name not in DRIVERS:
+        command = "ocloc" if name == "ocloc" else target.partition("@")[2] or "clang-15"
+        require(shutil.which(command), command)
+    return environment_for(name if name in DRIVERS else "pocl")
+
+
+def processes_using(folder):
+    """Those whose command line or environment names it."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.fsencode(folder) in (process / "environ").read_bytes() + (process / "cmdline").read_bytes():
+                found.append(int(process.name))
+    return found
+
+
+def eventually(condition):
+    for _ in range(1200):
+        if result := condition():
+            return result
+        time.sleep(0.05)
+    return pytest.fail("it never came true")
 
 
 def alarms(report):

@@ -12,13 +12,24 @@ from clinic.api import codes, constants, images
 from clinic.api.functions import CORE
 from clinic.api.queries import QUERIES
 from clinic.guard import generate
-from clinic.guard.build import compile_guard
+from clinic.guard.build import compile_guard, compile_recorder
 from clinic.host.rules.rectangles import Box
+from clinic.targets.icd import SLOTS
 
 
 def test_the_guard_compiles_without_a_warning(tmp_path):
     compile_guard(tmp_path / "guard.so", ["-Werror", "-Wshadow"])
     assert (tmp_path / "guard.so").stat().st_size
+
+
+def test_the_recorder_compiles_without_a_warning(tmp_path):
+    compile_recorder(tmp_path / "recorder.so", ["-Werror", "-Wshadow"])
+    assert (tmp_path / "recorder.so").stat().st_size
+
+
+def test_the_places_in_the_dispatch_table_are_those_of_the_headers(bench):
+    checks = (f'_Static_assert(offsetof(cl_icd_dispatch, {name}) == {8 * slot}, "");' for name, slot in SLOTS.items())
+    assert bench.compile("#include <stddef.h>\n#include <CL/cl_icd.h>\n" + "\n".join(checks) + "int main() {}")
 
 
 def test_entry_points_agree_with_the_headers(tmp_path):

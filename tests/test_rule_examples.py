@@ -41,7 +41,7 @@ def run_example(bench, rule, code):
 
 
 def test_only_the_listed_rules_lack_examples():
-    assert {rule.name for rule in RULES.values() if not rule.is_kernels} - {
+    assert {rule.name for rule in RULES.values() if not rule.is_kernels and not rule.is_targets} - {
         rule.name for rule in WITH_EXAMPLES
     } == WITHOUT_EXAMPLES
 

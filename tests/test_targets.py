@@ -75,7 +75,7 @@ def test_without_a_driver_the_embedded_one_stands_in(bench, vendors):
 
 @pytest.mark.usefixtures("vendors")
 def test_without_a_loader_pyopencls_stands_in(bench, monkeypatch):
-    monkeypatch.setattr(environment, "_has_loader", lambda: False)
+    monkeypatch.setattr(environment, "has_loader", lambda: False)
     code = 'char command[99]; sprintf(command, "grep libOpenCL /proc/%d/maps", getpid()); system(command);'
     assert_clean(bench.c(code + "EXPECT(!clEnqueueTask(queue, kernel, 0, NULL, NULL));"))
     assert sys.prefix in bench.output

@@ -7,32 +7,54 @@ import importlib
 
 TYPE_CHECKING = False  # importing `typing` would slow the start of every worker
 if TYPE_CHECKING:
+    from clinic.builder.build import build
+    from clinic.builder.survey import list_targets
     from clinic.checker.check import check
     from clinic.checker.fixes import diff, fix
     from clinic.errors import ClinicError
-    from clinic.findings.model import Detail, Edit, Finding, Fix, Location, Related, Report
+    from clinic.findings.model import (
+        Build,
+        Detail,
+        Edit,
+        Failure,
+        Figures,
+        Finding,
+        Fix,
+        Location,
+        Related,
+        Report,
+        TargetInfo,
+    )
     from clinic.findings.render import render
     from clinic.manual import explain
     from clinic.runner.run import run
 
 __all__ = [
+    "Build",
     "ClinicError",
     "Detail",
     "Edit",
+    "Failure",
+    "Figures",
     "Finding",
     "Fix",
     "Location",
     "Related",
     "Report",
+    "TargetInfo",
+    "build",
     "check",
     "diff",
     "explain",
     "fix",
+    "list_targets",
     "render",
     "run",
 ]
 
 _HOMES = {
+    "build": "builder.build",
+    "list_targets": "builder.survey",
     "check": "checker.check",
     "diff": "checker.fixes",
     "fix": "checker.fixes",

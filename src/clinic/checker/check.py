@@ -3,9 +3,9 @@
 import os
 import queue
 import re
-import shlex
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import clinic.kernel.rules  # noqa: F401  (it registers the rules)
 from clinic.checker import inputs
@@ -17,7 +17,7 @@ from clinic.findings.words import counted, listed
 from clinic.kernel.embedded import kernels_in
 from clinic.kernel.frontend import SECONDS, FrontEnd
 from clinic.kernel.model import Dialect, Unit
-from clinic.kernel.options import LANGUAGES, language
+from clinic.kernel.options import LANGUAGES, language, words_of
 from clinic.kernel.reporting import Reporter
 from clinic.kernel.rules.incomplete import MISSING, NOT_CHECKED
 from clinic.kernel.sources import Source
@@ -35,17 +35,24 @@ _GOING_WITH = {
 }
 
 
-def _dialect(options: str, without: Collection[str]) -> Dialect:
-    try:
-        shlex.split(options)
-    except ValueError as error:
-        raise ClinicError(f"cannot read the options `{options}`: {str(error).lower()}") from error
+def _as_target_sees(target: str, options: str) -> tuple[Dialect, str]:
+    from clinic.targets.catalogue import resolve_one
+    from clinic.targets.model import Settings
+
+    with closing(resolve_one(target, Settings.here())) as compiler:
+        return compiler.about().dialect, compiler.about().effective(options)
+
+
+def _dialect(options: str, without: Collection[str], target: str | None) -> tuple[Dialect, str]:
+    words_of(options)
     if language(options) not in LANGUAGES:
         raise ClinicError(f"there is no `-cl-std={language(options)}`; there are {', '.join(LANGUAGES)}")
     for name in without:
         if not re.fullmatch(r"(cl|__opencl_c)_\w+", name):
             raise ClinicError(f"`{name}` is no extension or feature, as `cl_khr_fp64` and `__opencl_c_pipes` are")
-    return Dialect(without=tuple({each: None for name in without for each in (name, *_GOING_WITH.get(name, ()))}))
+    lacking = tuple({each: None for name in without for each in (name, *_GOING_WITH.get(name, ()))})
+    dialect, options = _as_target_sees(target, options) if target else (Dialect(), options)
+    return dialect._replace(without=lacking), options
 
 
 class _Checker:
@@ -112,16 +119,18 @@ def check(
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     timeout: float = SECONDS,
+    target: str | None = None,
 ) -> Report:
     """Says whether kernels are valid and portable. It needs no driver.
 
     `paths` are files and folders: kernels, or C, C++ and Python files with kernels in strings. `source` is the text of
     one more. `options` are as for `clBuildProgram`. `without` names extensions and optional features that the device
-    lacks; it has all others. `timeout` is the seconds that one source may take.
+    lacks; it has all others, or those of `target`. `timeout` is the seconds that one source may take.
 
     Raises `ClinicError` if a path or a rule does not exist, or the options cannot be read.
     """
-    rules, dialect = selection(select, ignore) | {NOT_CHECKED.name}, _dialect(options, without)
+    rules = selection(select, ignore) | {NOT_CHECKED.name}
+    dialect, options = _dialect(options, without, target)
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     files: dict[str, bytes | None] = dict.fromkeys(inputs.paths_of(given))
     if source is not None:

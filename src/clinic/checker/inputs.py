@@ -43,6 +43,21 @@ def as_file(path: str, content: bytes) -> File:
     return File(path, content)
 
 
+def kernel_file(path: str | os.PathLike[str]) -> File:
+    """The one file that a command works on."""
+    if os.path.isdir(path) or not os.path.exists(path):
+        raise ClinicError(
+            f"`{path}` is a folder, and one file is needed" if os.path.isdir(path) else f"there is no file `{path}`"
+        )
+    try:
+        file = read(os.path.abspath(path))
+    except Refused as refusal:
+        raise ClinicError(f"cannot use `{path}`: {refusal}") from refusal
+    if not file.content.strip(b" \t\r\n\0"):
+        raise ClinicError(f"`{path}` is empty")
+    return file
+
+
 def read(path: str) -> File:
     try:
         with Path(path).open("rb") as stream:

@@ -1,11 +1,10 @@
-import shlex
 import sys
 from functools import partial
 from pathlib import Path
 
 import click
 
-from clinic.cli.options import comma_separated, reporting, write
+from clinic.cli.options import build_options, comma_separated, reporting, seconds, write
 from clinic.findings.text import printable
 from clinic.findings.words import counted
 
@@ -14,10 +13,8 @@ _LARGEST_INPUT = 17 << 20
 
 
 @click.command()
-@click.option("--options", default="", metavar="STRING", help="Build options, as given to clBuildProgram.")
-@click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
-@click.option("-I", "includes", multiple=True, metavar="FOLDER", help="Look for includes there.")
-@click.option("-cl-std", "standard", metavar="CL1.0…CL3.1", help="The version of OpenCL C; without it, 1.2.")
+@build_options
+@click.option("--target", help="Take the extensions, features and word size of this target.")
 @click.option(
     "--without",
     multiple=True,
@@ -25,13 +22,7 @@ _LARGEST_INPUT = 17 << 20
     metavar="NAME,…",
     help="Extensions and features that the device lacks.",
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 86400, min_open=True),
-    default=30.0,
-    metavar="SECONDS",
-    help="The time that one source may take.",
-)
+@seconds("--timeout", 30, "The time that one source may take.")
 @click.option("--fix", "fixes", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
 @click.option("--diff", "shows_diff", is_flag=True, help="Print the safe fixes as a patch, and change nothing.")
 @reporting
@@ -40,9 +31,7 @@ def check(
     *,
     paths: tuple[str, ...],
     options: str,
-    defines: tuple[str, ...],
-    includes: tuple[str, ...],
-    standard: str | None,
+    target: str | None,
     without: list[str],
     timeout: float,
     fixes: bool,
@@ -59,20 +48,14 @@ def check(
     from clinic.checker.check import check
     from clinic.checker.fixes import diff, fix
 
-    if select or ignore:
-        import clinic.manual  # noqa: F401  (so that the rules of `run` may be named too)
     if (fixes and shows_diff) or ("-" in paths and (fixes or shows_diff)):
         raise click.UsageError("give either --fix or --diff, and files for it to work on")
-    direct = [
-        *(f"-D{each}" for each in defines),
-        *(f"-I{each}" for each in includes),
-        *[f"-cl-std={standard}"] * bool(standard),
-    ]
     checked = partial(
         check,
         [path for path in paths if path != "-"],
         source=sys.stdin.buffer.read(_LARGEST_INPUT) if "-" in paths else None,
-        options=f"{options} {shlex.join(direct)}".strip(),
+        options=options,
+        target=target,
         without=without,
         select=select,
         ignore=ignore,

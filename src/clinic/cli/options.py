@@ -1,5 +1,6 @@
 """The options that commands share, and the writing of their results."""
 
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,12 @@ def comma_separated(_context: click.Context, _option: click.Parameter, values: t
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
+def _rule_names(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    if values:
+        import clinic.manual  # noqa: F401  (so that the rules of other commands may be named too)
+    return comma_separated(context, option, values)
+
+
 def _writable(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
     """Refuses now what would lose the results of a long run."""
     if path and not path.exists() and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
@@ -25,7 +32,7 @@ def _writable(_context: click.Context, _option: click.Parameter, path: Path | No
 
 def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
     file = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
-    rules: dict[str, Any] = {"metavar": "RULE,…", "multiple": True, "callback": comma_separated}
+    rules: dict[str, Any] = {"metavar": "RULE,…", "multiple": True, "callback": _rule_names}
     options = [
         click.option("--format", type=click.Choice(FORMATS), default="text", help="The form of the results."),
         click.option("--output", type=file, callback=_writable, help="Write the results to this file."),
@@ -37,16 +44,45 @@ def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def build_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command is given them all as one string, `options`."""
+
+    @click.option("--options", default="", metavar="STRING", help="Build options, as given to clBuildProgram.")
+    @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
+    @click.option("-I", "includes", multiple=True, metavar="FOLDER", help="Look for includes there.")
+    @click.option("-cl-std", "standard", metavar="CL1.0…CL3.1", help="The version of OpenCL C; without it, 1.2.")
+    @functools.wraps(command)
+    def with_options(options: str, defines: list[str], includes: list[str], standard: str | None, **rest: Any) -> Any:
+        from clinic.kernel.options import joined
+
+        direct = [*(f"-D{each}" for each in defines), *(f"-I{each}" for each in includes)]
+        return command(options=f"{options} {joined(direct + [f'-cl-std={standard}'] * bool(standard))}".strip(), **rest)
+
+    return with_options
+
+
+def seconds(name: str, default: float | None, help: str) -> Callable[..., Any]:
+    kind = click.FloatRange(0, 86400, min_open=True)
+    return click.option(name, type=kind, default=default, metavar="SECONDS", help=help, show_default=bool(default))
+
+
+def limits(command: Callable[..., Any]) -> Callable[..., Any]:
+    help = "The memory that one compiler may take."
+    memory = click.option("--memory", type=click.IntRange(1), default=8192, metavar="MIB", help=help, show_default=True)
+    limited: Callable[..., Any] = seconds("--timeout", 30, "After this, one stage counts as a hang.")(memory(command))
+    return limited
+
+
 def wants_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def write(report: Report, format: str, output: Path | None, stream: TextIO) -> None:
+def write(report: Report, format: str, output: Path | None, stream: TextIO, *, verbose: bool = False) -> None:
     if not output:
-        stream.write(render(report, format, colour=wants_colour(stream)))
+        stream.write(render(report, format, colour=wants_colour(stream), verbose=verbose))
         return
     try:
-        output.write_text(render(report, format), encoding="utf-8")
+        output.write_text(render(report, format, verbose=verbose), encoding="utf-8")
     except OSError as error:
         write(report, format, None, stream)
         raise ClinicError(f"cannot write `{output}` ({error.strerror}), so the results are above") from error

@@ -16,7 +16,13 @@ def json_document(report: Report) -> Json:
     document: Json = {"schema": 1, "verdict": report.verdict, "summary": report.summary}
     if report.program_status is not None:
         document |= {"program_status": report.program_status, "calls": report.calls}
-    return document | {"findings": [_json_finding(finding) for finding in report.findings]}
+    return document | {"findings": [_json_finding(finding) for finding in report.findings]} | _extras(report)
+
+
+def _extras(report: Report) -> Json:
+    """What only some commands give."""
+    tables = {"builds": report.builds, "targets": report.targets}
+    return {name: [asdict(row) for row in rows] for name, rows in tables.items() if rows is not None}
 
 
 def _json_finding(finding: Finding) -> Json:
@@ -31,7 +37,7 @@ def sarif_document(report: Report) -> Json:
         "tool": {"driver": {"name": "Clinic", "rules": rules}},
         "columnKind": "unicodeCodePoints",
         "results": [_sarif_result(finding) for finding in report.findings],
-        "properties": {"verdict": report.verdict, "summary": report.summary},
+        "properties": {"verdict": report.verdict, "summary": report.summary} | _extras(report),
     }
     return {"version": "2.1.0", "runs": [run]}
 

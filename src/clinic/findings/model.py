@@ -6,6 +6,7 @@ from typing import Literal
 Severity = Literal["error", "warning", "note"]
 Blame = Literal["host", "kernel", "driver", "unknown"]
 Verdict = Literal["clean", "host", "kernel", "driver", "unknown"]
+Status = Literal["ok", "error", "crash", "hang"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,59 @@ class Finding:
 
 
 @dataclass
+class Figures:
+    """What a target says of one kernel. None is unknown. Memory and code are in bytes."""
+
+    name: str
+    vector_registers: int | None = None
+    scalar_registers: int | None = None
+    spills: int | None = None  # registers
+    scratch: int | None = None  # for each work-item
+    local_memory: int | None = None
+    private_memory: int | None = None
+    code_size: int | None = None
+    work_group_size: int | None = None  # the largest
+    simd_width: int | None = None
+    occupancy: int | None = None  # waves on each SIMD
+    occupancy_limit: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How a compiler failed. Failures with one signature are taken to be the same."""
+
+    stage: str
+    how: str  # such as `SIGSEGV`, `exit status 70` or `no answer in 30 s`
+    message: str  # the telling line of its output, without addresses
+    stack: tuple[str, ...]
+    signature: str
+
+
+@dataclass
+class Build:
+    target: str
+    status: Status
+    log: str  # with whatever the compiler printed
+    kernels: list[Figures]
+    compiler: str
+    seconds: float
+    failure: Failure | None = None
+    remarks: list[str] = field(default_factory=list)
+    emitted: str | None = None  # the file that `emit` wrote
+
+
+@dataclass
+class TargetInfo:
+    name: str
+    kind: Literal["driver", "offline"]
+    status: Literal["ok", "broken"]
+    description: str
+    problem: str | None = None
+    help: str | None = None
+    properties: dict[str, object] = field(default_factory=dict)  # a driver's are named as its info queries are
+
+
+@dataclass
 class Report:
     verdict: Verdict
     summary: str  # the reason for the verdict, in one line
@@ -79,6 +133,8 @@ class Report:
     program_status: int | None = None  # 128 + n for signal n
     calls: int | None = None  # OpenCL calls that were seen
     is_complete: bool = True  # False if `check` had to give up on a file
+    builds: list[Build] | None = None
+    targets: list[TargetInfo] | None = None
 
     @property
     def exit_status(self) -> int:

@@ -6,13 +6,15 @@ from clinic.findings.model import Report
 FORMATS = ("text", "json", "sarif")
 
 
-def render(report: Report, format: str = "text", *, colour: bool = False) -> str:
+def render(report: Report, format: str = "text", *, colour: bool = False, verbose: bool = False) -> str:
+    """`verbose` adds to the text all that targets say of themselves, which JSON always has."""
     if format not in FORMATS:
         raise ClinicError(f"there is no format `{format}`; there are {', '.join(FORMATS)}")
     if format == "text":
+        from clinic.findings.tables import tables_text
         from clinic.findings.text import report_text
 
-        return report_text(report, colour=colour)
+        return report_text(report, tables_text(report, colour=colour, verbose=verbose), colour=colour)
 
     import json
 

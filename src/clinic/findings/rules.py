@@ -27,6 +27,7 @@ class Rule(NamedTuple):
     also: tuple[str, ...] = ()  # further error codes that it gives or explains
     spec: str | None = None
     is_kernels: bool = False  # it is about OpenCL C, and so are its examples
+    is_targets: bool = False  # it is about a driver or a compiler, outside any program
 
     @property
     def documentation(self) -> Documentation:

@@ -22,6 +22,10 @@ def place_name(location: Location) -> str:
     return f"{location.function} in {location.module}" if location.function else location.module or "an unknown place"
 
 
+def painted(style: str, text: str, colour: bool) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour else text
+
+
 def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
@@ -32,7 +36,7 @@ class _Writer:
         self.margin = ""
 
     def paint(self, style: str, text: str) -> str:
-        return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour else text
+        return painted(style, text, self.colour)
 
     def bar(self, text: str = "", number: int | None = None) -> str:
         return f"{self.paint('frame', f'{number or str():>{len(self.margin)}} |')} {text}".rstrip()
@@ -109,8 +113,8 @@ def finding_text(finding: Finding, *, colour: bool = False) -> str:
     return "\n".join(_Writer(colour).finding(finding)) + "\n\n"
 
 
-def report_text(report: Report, *, colour: bool = False) -> str:
+def report_text(report: Report, tables: str = "", *, colour: bool = False) -> str:
     style = {"clean": "clean", "unknown": "warning"}.get(report.verdict, "error")
     verdict = _Writer(colour).paint(style, f"verdict: {report.verdict}")
     findings = "".join(finding_text(finding, colour=colour) for finding in report.findings)
-    return f"{findings}{verdict} ({printable(report.summary)})\n"
+    return f"{findings}{tables}{verdict} ({printable(report.summary)})\n"

@@ -1,4 +1,4 @@
-"""Compiles the guard. This runs when the package is built, so it needs nothing but Python and a C compiler."""
+"""Compiles the guard and the recorder. This runs when the package is built, so it needs only a C compiler."""
 
 import os
 import shlex
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clinic.guard.generate import sources
+from clinic.workers import RECORDER
 
 _FLAGS = [
     "-std=gnu11",
@@ -26,12 +27,19 @@ _FLAGS = [
 ]
 
 
+def compile_library(library: Path, *arguments: str | Path) -> None:
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    subprocess.run([*compiler, *_FLAGS, *arguments, "-o", library, "-ldl"], check=True)
+
+
+def compile_recorder(library: Path, extra_flags: Sequence[str] = ()) -> None:
+    compile_library(library, "-U_FORTIFY_SOURCE", *extra_flags, RECORDER.with_name("recorder.c"))
+
+
 def compile_guard(library: Path, extra_flags: Sequence[str] = ()) -> None:
     written = Path(__file__).with_name("c")
     with tempfile.TemporaryDirectory() as generated:
         for name, text in sources().items():
             Path(generated, name).write_text(text)
         files = [*sorted(written.glob("*.c")), *sorted(Path(generated).glob("*.c"))]
-        compiler = shlex.split(os.environ.get("CC") or "cc")
-        includes = [f"-I{written}", f"-I{generated}"]
-        subprocess.run([*compiler, *_FLAGS, *extra_flags, *includes, *files, "-o", library, "-ldl"], check=True)
+        compile_library(library, *extra_flags, f"-I{written}", f"-I{generated}", *files)

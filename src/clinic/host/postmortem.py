@@ -20,6 +20,7 @@ from clinic.host.launched import Launched, kernel_name, unfinished_commands, unf
 from clinic.host.places import Places, is_guard, is_library
 from clinic.host.process import Process
 from clinic.targets.drivers import driver_of
+from clinic.targets.quirks import COMPILER_LIBRARY
 
 CRASH = register(
     Rule(
@@ -70,7 +71,6 @@ INTERRUPTED = register(
 Owner = Literal["program", "driver", "kernel", "guard", "unknown"]
 CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGSYS, signal.SIGTRAP}
 _COMPILING = re.compile(r"cl(Build|Compile|Link)Program|clCreateKernel.*")
-_COMPILER = re.compile(r"LLVM|clang|BackEnd|nvvm|compiler|comgr|libigc")
 _ALLOCATOR = re.compile(r"_*(libc_|GI_+libc_|int_)?(malloc|c?free|realloc|calloc)")
 _SENT_BY_ANOTHER_PROCESS = 0  # `SI_USER`; the guard notes a process's own signals as `SI_TKILL`
 _LAST_CALLS = 8
@@ -163,7 +163,7 @@ class _Examination:
         """PoCL compiles on another thread when a kernel is launched, or when its binary is asked for."""
         if call and _COMPILING.fullmatch(call.name):
             return self.build_of(call)
-        in_compiler = any(_COMPILER.search(Path(frame.file).name) for frame in self.stack.native)
+        in_compiler = any(COMPILER_LIBRARY.search(Path(frame.file).name) for frame in self.stack.native)
         if call and call.name == "clGetProgramInfo" and in_compiler:
             return self.build_of(call)
         is_launching = call is not None and "kernel" in call and call.function.is_command

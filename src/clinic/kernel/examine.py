@@ -8,11 +8,10 @@ from clinic.kernel import rules
 from clinic.kernel.model import Flaw, Span
 from clinic.kernel.rule import CHECKS, EXPLANATIONS, Diagnostic
 from clinic.kernel.rules.incomplete import NOT_CHECKED, missing_definitions
-from clinic.kernel.tree import DEEPEST, TooDeep, Tree
+from clinic.kernel.tree import DEEPEST, ERROR, TooDeep, Tree
 
 __all__ = ["examine", "rules"]
 
-_ERROR = 3  # `CXDiagnostic_Error`
 _TOKEN = re.compile(rb"\w+|\S|")
 _SYNTAX = re.compile(r"expected |extraneous |unexpected ")
 _MOST_RELATED = 4
@@ -31,7 +30,7 @@ def _diagnostics(tree: Tree) -> Iterator[Diagnostic]:
         notes = [(_span(tree, note.location), note.spelling) for note in each.children]
         if not each.spelling.startswith("too many errors"):
             span = _span(tree, each.location)
-            yield Diagnostic(tree, span, each.spelling, each.severity >= _ERROR, each.option, ranges, notes)
+            yield Diagnostic(tree, span, each.spelling, each.severity >= ERROR, each.option, ranges, notes)
 
 
 def _explained(diagnostic: Diagnostic) -> Flaw | None:

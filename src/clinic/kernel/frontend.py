@@ -1,12 +1,14 @@
 """The front end, as the rest of Clinic sees it. A source that breaks it costs nothing else."""
 
 import contextlib
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
-from clinic.kernel.model import Dialect, Flaw, Signature, Span, Unit
+from clinic.kernel.model import Dialect, Flaw, Shape, Signature, Span, Unit
 from clinic.workers.worker import Worker, WorkerFailed
 
+_T = TypeVar("_T")
 SECONDS = 30.0
 _MEMORY = 4 << 30
 
@@ -40,6 +42,17 @@ class FrontEnd:
 
     def flaws_later(self, unit: Unit, rules: frozenset[str]) -> Future[list[Flaw]]:
         return self._background.submit(self.flaws, unit, rules)
+
+    def shapes(self, unit: Unit) -> list[Shape]:
+        """Of the kernels that can be launched with made-up arguments."""
+        from clinic.kernel.shapes import shapes
+
+        return self.on_tree(shapes, unit) or []
+
+    def on_tree(self, function: Callable[..., _T], unit: Unit, *arguments: Any) -> _T | None:
+        """Calls a function with the unit's tree, in the worker. None if that fails."""
+        answer: _T | None = self._ask("on_tree", f"{function.__module__}:{function.__name__}", unit, *arguments)
+        return answer
 
     def close(self) -> None:
         self._worker.close()

@@ -61,6 +61,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "Cursor_getVarDeclInitializer": (Cursor, Cursor),
     "Cursor_hasVarDeclExternalStorage": (c_int, Cursor),
     "Cursor_isFunctionInlined": (c_uint, Cursor),
+    "Cursor_getOffsetOfField": (c_longlong, Cursor),
     "Cursor_Evaluate": (c_void_p, Cursor),
     "EvalResult_getKind": (c_int, c_void_p),
     "EvalResult_getAsLongLong": (c_longlong, c_void_p),

@@ -48,6 +48,26 @@ class Parameter(NamedTuple):
 Signature = tuple[Parameter, ...]
 
 
+class Layout(NamedTuple):
+    """What a value for one of a kernel's parameters looks like."""
+
+    kind: ParameterKind
+    size: int = 0  # of the value, or of a buffer's element
+    scalars: tuple[tuple[int, str], ...] = ()  # the offset of each in it, and its code for `struct`
+    is_constant: bool = False  # in that address space
+    image: str = ""  # such as `image2d_t`
+
+
+class Shape(NamedTuple):
+    """What it takes to launch a kernel."""
+
+    name: str
+    parameters: tuple[Layout, ...]
+    dimensions: int
+    group: tuple[int, ...] | None  # that it requires
+    functions: frozenset[str]  # that it reaches, itself among them
+
+
 class Span(NamedTuple):
     """Bytes of a file."""
 

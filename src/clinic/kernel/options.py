@@ -1,8 +1,11 @@
 """Turns the options of `clBuildProgram` into clang's."""
 
+import json
 import re
 import shlex
+from collections.abc import Iterable
 
+from clinic.errors import ClinicError
 from clinic.kernel.model import Unit
 
 _WITH_VALUE = ("-D", "-U", "-I")
@@ -24,11 +27,26 @@ def language_version(options: str) -> tuple[int, int]:
     return (int(found[1]), int(found[2] or 0)) if found else (1, 2)
 
 
-def clang_arguments(unit: Unit) -> list[str]:
-    """Only options that shape the source are passed on, so none can load code or write a file.
+def words_of(options: str) -> list[str]:
+    """One for each option: `-D X` is `-DX`. Raises `ClinicError` if they cannot be read."""
+    try:
+        words = iter(shlex.split(options))
+    except ValueError as error:
+        raise ClinicError(f"cannot read the options `{options}`: {str(error).lower()}") from error
+    return [word + next(words, "") if word in _WITH_VALUE else word for word in words]
 
-    Raises `ValueError` if a quotation is left open.
-    """
+
+def joined(words: Iterable[str]) -> str:
+    """Drivers know only double quotes, if any."""
+    quoted = (
+        word[:2] + json.dumps(word[2:], ensure_ascii=False) if re.search(r"""[\s"'\\]""", word) else word
+        for word in words
+    )
+    return " ".join(quoted)
+
+
+def clang_arguments(unit: Unit) -> list[str]:
+    """Only options that shape the source are passed on, so none can load code or write a file."""
     version, _, extensions, without = unit.dialect
     major, minor = version or language_version(unit.options)
     offered = ["+all"] if extensions is None else ["-all", *(f"+{name}" for name in extensions)]
@@ -44,10 +62,9 @@ def clang_arguments(unit: Unit) -> list[str]:
     ]
     if language(unit.options) == "CL3.1":
         arguments += ["-U__OPENCL_C_VERSION__", "-D__OPENCL_C_VERSION__=310", "-DCL_VERSION_3_1=310"]
-    words = iter(shlex.split(unit.options))
-    for word in words:
+    for word in words_of(unit.options):
         if word.startswith(_WITH_VALUE):
-            arguments += [word[:2], word[2:] or next(words, "")]
+            arguments += [word[:2], word[2:]]
         elif word in _HARMLESS:
             arguments.append(word)
     return [*arguments, "-I", "."]

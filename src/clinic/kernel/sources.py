@@ -32,6 +32,9 @@ class File:
     def line_at(self, offset: int) -> int:
         return bisect.bisect(self._line_starts, offset)
 
+    def line_start(self, number: int) -> int:
+        return self._line_starts[number - 1]
+
     def line(self, number: int) -> bytes:
         starts = [*self._line_starts[number - 1 : number + 1], len(self.content)]
         return self.content[starts[0] : starts[1]] if 0 < number <= len(self._line_starts) else b""

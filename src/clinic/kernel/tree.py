@@ -15,6 +15,7 @@ from clinic.kernel.options import language_version
 from clinic.kernel.types import Type
 
 DEEPEST = 5000
+ERROR = 3  # `CXDiagnostic_Error`
 
 
 class K:
@@ -347,6 +348,10 @@ class Tree:
             return is_own or "device_kernel" in self.type(clang.getCursorType(cursor)).canonical
 
         return reached_from([self.function(cursor) for cursor in self.top_level if is_root(cursor)])
+
+    @cached_property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity >= ERROR for diagnostic in self.parsed.diagnostics)
 
     @cached_property
     def kernels(self) -> list[Function]:

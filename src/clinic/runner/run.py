@@ -13,8 +13,9 @@ from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
-from clinic.runner.environment import prepare, private_folder
+from clinic.runner.environment import prepare
 from clinic.targets.drivers import find_target
+from clinic.workers.keeper import Keeper
 
 Stream = IO[Any] | int | None
 
@@ -70,8 +71,8 @@ def run(
     base = os.environ if env is None else env
     chosen = find_target(target, base) if target else None
     rules = _rules(select, ignore) if select or ignore else None
-    with private_folder() as folder, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
-        setting = prepare(folder, base, chosen)
+    with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
+        setting = prepare(keeper, base, chosen)
         listener.bind(str(setting.socket))
         listener.listen(socket.SOMAXCONN)
         with relaying() as adopt:

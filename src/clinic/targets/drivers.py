@@ -1,8 +1,12 @@
 """Finds the installed drivers as the ICD loaders do, without loading any."""
 
+import codecs
+import ctypes
 import importlib.util
+import itertools
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -21,13 +25,21 @@ _LIBRARIES = {
     "amd": r"libamdocl|libamd_comgr",
     "oclgrind": r"liboclgrind",
 }
-# Oclgrind is too slow to be every program's driver, so Debian gives it no `.icd` file.
-_OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt-icd.so"
+# Debian gives Oclgrind no `.icd` file, since it is slow, and the one in Intel's wheel names a wrong path.
+_UNLISTED = {"oclgrind": "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "intel-cpu": f"{sys.prefix}/lib/libintelocl.so"}
+_VENDORS = "/etc/OpenCL/vendors"
+_LONGEST_PATH = 4096
 
 
 class Driver(NamedTuple):
     name: str
     library: str  # a path, or a name for the dynamic linker to find
+
+
+class Listing(NamedTuple):
+    driver: Driver
+    source: str  # the `.icd` file or the variable that names it; empty if nothing does
+    flaw: str = ""  # of that file
 
 
 class Target(NamedTuple):
@@ -46,16 +58,35 @@ def bundled_library(pattern: str) -> Path | None:
     return next(Path(spec.origin).parent.glob(f".libs/{pattern}"), None) if spec and spec.origin else None
 
 
+def has_loader() -> bool:
+    try:
+        ctypes.CDLL("libOpenCL.so.1")  # a loader opens no driver until it is called
+    except OSError:
+        return False
+    return True
+
+
 def embedded_driver() -> Driver | None:
     library = bundled_library("libpocl-*.so")
     return Driver("embedded", str(library)) if library else None
 
 
-def _listed(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Each library that the loaders would try, with the name of whatever listed it."""
-    yield from ((Path(name).name, name) for name in environment.get("OCL_ICD_FILENAMES", "").split(":") if name)
-    default = Path(environment.get("OPENCL_VENDOR_PATH") or "/etc/OpenCL/vendors")
-    chosen = environment.get("OCL_ICD_VENDORS") or str(default)
+def vendors_folder(environment: Mapping[str, str]) -> str:
+    """Or the one file or library that `OCL_ICD_VENDORS` names."""
+    return environment.get("OCL_ICD_VENDORS") or environment.get("OPENCL_VENDOR_PATH") or _VENDORS
+
+
+def _listed(environment: Mapping[str, str]) -> Iterator[Listing]:
+    """Each library that the loaders would try."""
+
+    def listing(library: str, source: str, flaw: str = "") -> Listing:
+        own = Path(source if source.endswith(".icd") else library).name.split(".")[0].removeprefix("lib")
+        return Listing(Driver(driver_of(library) or own, library), source, flaw)
+
+    yield from (
+        listing(name, "OCL_ICD_FILENAMES") for name in environment.get("OCL_ICD_FILENAMES", "").split(":") if name
+    )
+    default, chosen = Path(environment.get("OPENCL_VENDOR_PATH") or _VENDORS), vendors_folder(environment)
     if os.path.isdir(chosen):
         files = sorted(Path(chosen).glob("*.icd"))
     elif chosen.endswith(".icd"):
@@ -63,27 +94,52 @@ def _listed(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     else:
         files = []
         if ".so" in Path(chosen).name:
-            yield Path(chosen).name, chosen
+            yield listing(chosen, "OCL_ICD_VENDORS")
     for file in files:
         try:
-            yield file.stem, os.fsdecode(file.read_bytes()).strip().split("\n")[0].strip()
-        except OSError:
+            with file.open("rb") as stream:
+                content = stream.read(_LONGEST_PATH)
+        except OSError as error:
+            yield listing("", str(file), f"cannot be read ({(error.strerror or '').lower()})")
             continue
+        library = content.removeprefix(codecs.BOM_UTF8).strip().split(b"\n")[0].strip()
+        if not library or b"\0" in library:
+            yield listing("", str(file), "is not plain text" if library else "is empty")
+        else:  # the loaders drop one final line feed, and take all else as the name
+            is_tidy = content.removesuffix(b"\n") == library
+            flaw = "has more in it than the name: a CR, a byte order mark, a space or a second line"
+            yield listing(os.fsdecode(library), str(file), "" if is_tidy else flaw)
+
+
+def _is_there(driver: Driver) -> bool:
+    return bool(driver.library) and ("/" not in driver.library or os.path.exists(driver.library))
 
 
 def installed_drivers(environment: Mapping[str, str]) -> list[Driver]:
     """A library that is named by a path where there is none does not count."""
     found: dict[str, Driver] = {}
-    for listing, library in _listed(environment):
-        if library and ("/" not in library or os.path.exists(library)):
-            name = driver_of(library) or listing.split(".")[0].removeprefix("lib")
-            found.setdefault(name, Driver(name, library))
+    for listing in _listed(environment):
+        if _is_there(listing.driver):
+            found.setdefault(listing.driver.name, listing.driver)
+    return list(found.values())
+
+
+def all_listings(environment: Mapping[str, str]) -> list[Listing]:
+    """Broken ones too, and those that Clinic finds although no loader does. A second `pocl` is called `pocl-2`."""
+    found: dict[str, Listing] = {}
+    for listing in sorted(_listed(environment), key=lambda listing: not _is_there(listing.driver)):
+        name, library = listing.driver
+        if not library or all(each.driver.library != library for each in found.values()):
+            free = next(each for n in itertools.count(1) if (each := f"{name}-{n}" if n > 1 else name) not in found)
+            found[free] = listing._replace(driver=Driver(free, library))
+    for driver in (*(Driver(name, path) for name, path in _UNLISTED.items()), embedded_driver()):
+        if driver and _is_there(driver):
+            found.setdefault(driver.name, Listing(driver, ""))
     return list(found.values())
 
 
 def find_target(name: str, environment: Mapping[str, str]) -> Target:
-    unlisted = [Driver("oclgrind", _OCLGRIND)] if os.path.exists(_OCLGRIND) else []
-    drivers = {each.name: each for each in [*unlisted, *installed_drivers(environment), embedded_driver()] if each}
+    drivers = {each.driver.name: each.driver for each in all_listings(environment)}
     wanted, colon, device = name.partition(":")
     if wanted not in drivers:
         raise ClinicError(f"there is no driver `{wanted}` here; there are: {', '.join(drivers) or 'none'}")

@@ -1,33 +1,46 @@
 """The main loop of a worker process. It ends when its input does."""
 
 import importlib
-import math
 import os
 import pickle
 import resource
-import signal
 import sys
 
+from clinic.workers import JOURNAL_VARIABLE
 
-def serve(module_name: str, memory: int) -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+FORK = "fork"  # the request after which copies of this process do the work
+
+
+def note(line: str) -> None:
+    with open(os.environ[JOURNAL_VARIABLE], "a", encoding="utf-8", errors="replace") as journal:
+        journal.write(f"{line}\n")
+
+
+def serve(module_name: str) -> None:
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not land among the answers
-    _, hard = resource.getrlimit(resource.RLIMIT_AS)
-    resource.setrlimit(resource.RLIMIT_AS, (memory if hard == resource.RLIM_INFINITY else min(memory, hard), hard))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     module = importlib.import_module(module_name)
-    requests = os.fdopen(0, "rb")
-    while requests.peek(1):
-        function, arguments, timeout = pickle.load(requests)
-        signal.alarm(math.ceil(timeout) + 1)  # ends a hang even if Clinic has been killed meanwhile
-        try:
-            answer = True, getattr(module, function)(*arguments)
-        except Exception as error:
-            answer = False, f"{type(error).__name__}: {error}"
-        signal.alarm(0)
-        pickle.dump(answer, answers)
+
+    def send(kind: str, value: object) -> None:
+        pickle.dump((kind, value), answers)
         answers.flush()
+
+    while requests.peek(1):
+        function, arguments = pickle.load(requests)
+        if function == FORK:
+            send("value", None)
+            while child := os.fork():  # the parent stays as it is; when its input has ended, `send` ends it
+                send("died", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            continue
+        note(f"pid {os.getpid()}")
+        try:
+            send("value", getattr(module, function)(*arguments))
+        except Exception as error:
+            send("raised", f"{type(error).__name__}: {error}")
+    os._exit(0)  # without running a driver's destructors
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], int(sys.argv[2]))
+    serve(sys.argv[1])

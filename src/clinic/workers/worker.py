@@ -2,72 +2,89 @@
 
 import pickle
 import select
-import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from typing import Any
+
+from clinic.workers.cell import Cell, Stopped
+from clinic.workers.deaths import Death
+from clinic.workers.serve import FORK
 
 
 class WorkerFailed(Exception):
-    """The worker crashed, ran out of time, or raised. The message says which."""
+    """The worker crashed, passed a limit, raised or was stopped. The message says which."""
+
+    def __init__(self, message: str, death: Death | None = None) -> None:
+        super().__init__(message)
+        self.death = death
+
+
+def _failed(death: Death) -> WorkerFailed:
+    messages = {"time": f"it took more than {death.number:g} s", "memory": f"it needed {death}"}
+    return WorkerFailed(messages.get(death.cause, "it crashed"), death)
 
 
 class Worker:
     """Runs the functions of one module, one call at a time. The process starts at the first call."""
 
-    def __init__(self, module: str, *, memory: int) -> None:
-        self._command = [sys.executable, "-P", "-m", "clinic.workers.serve", module, str(memory)]
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(
+        self, module: str, *, memory: int, environment: Mapping[str, str] | None = None, directory: str | None = None
+    ) -> None:
+        self._command = [sys.executable, "-P", "-m", "clinic.workers.serve", module]
         self._turn = threading.Lock()
-        self._life = threading.Lock()
-        self._closed = False
+        self._forks = False
+        self.cell = Cell(memory, environment, directory)
 
     def call(self, function: str, *arguments: object, timeout: float) -> Any:
+        """Afterwards `cell.output` is what the call printed."""
         with self._turn:
-            process = self._started()
-            assert process.stdin and process.stdout
             try:
-                pickle.dump((function, arguments, timeout), process.stdin)
-                process.stdin.flush()
-                answered = select.poll()
-                answered.register(process.stdout, select.POLLIN)
-                if not answered.poll(1000 * timeout):
-                    self._discard()
-                    raise WorkerFailed(f"it took more than {timeout:g} s")
-                succeeded, result = pickle.load(process.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError) as error:
-                self._discard()
-                raise WorkerFailed("it crashed") from error
-        if not succeeded:
-            raise WorkerFailed(result)
-        return result
+                kind, value = self._exchange(function, arguments, timeout)
+                if kind == "died":
+                    raise _failed(self.cell.death(value))
+            except Stopped:
+                raise WorkerFailed("it was stopped") from None
+        if kind == "raised":
+            raise WorkerFailed(value)
+        return value
+
+    def fork(self, timeout: float) -> None:
+        """From now on copies of the process as it is do the work, so that a crash costs only a fork."""
+        self.call(FORK, timeout=timeout)
+        self._forks = True
+
+    def retire(self) -> None:
+        """The next call gets a new process."""
+        self.cell.end()
+        self._forks = False
 
     def close(self) -> None:
         """Ends the process at once, even in the middle of a call."""
-        with self._life:
-            self._closed = True
-            if self._process:
-                self._process.kill()
+        self.cell.stop()
         with self._turn:
-            self._discard()
+            self.cell.close()
 
-    def _started(self) -> subprocess.Popen[bytes]:
-        with self._life:
-            if self._closed:
-                raise WorkerFailed("it was stopped")
-            # A session of its own keeps Ctrl-C, which is meant for the user's program, away from it.
-            self._process = self._process or subprocess.Popen(
-                self._command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            return self._process
-
-    def _discard(self) -> None:
-        with self._life:
-            process, self._process = self._process, None
-        if process:
-            process.kill()
-            process.communicate()
+    def _exchange(self, function: str, arguments: tuple[object, ...], timeout: float) -> tuple[str, Any]:
+        if self.cell.process:
+            self.cell.forget()
+        else:
+            self.cell.clear()
+        process = self.cell.process or self.cell.start(self._command, with_pipes=True)
+        assert process.stdin and process.stdout
+        is_in_step = False
+        try:
+            pickle.dump((function, arguments), process.stdin)
+            process.stdin.flush()
+            if past_limit := self.cell.wait(process.stdout.fileno(), timeout):
+                is_heard = self._forks and select.select([process.stdout], [], [], 0)[0]
+                is_in_step = bool(is_heard) and pickle.load(process.stdout)[0] == "died"
+                raise _failed(past_limit)
+            answer: tuple[str, Any] = pickle.load(process.stdout)
+            is_in_step = True
+        except (OSError, EOFError, pickle.UnpicklingError):
+            answer = "died", self.cell.end()
+        finally:
+            if not is_in_step:
+                self.retire()
+        return answer

@@ -1,0 +1,1 @@
+"""The commands that ask all targets at once: `targets` and `build`."""

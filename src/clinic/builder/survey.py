@@ -1,0 +1,108 @@
+"""`clinic targets`, as a function."""
+
+from collections.abc import Collection, Mapping
+from contextlib import closing, nullcontext
+
+from clinic.builder import rules
+from clinic.builder.spread import each_at_once
+from clinic.findings.model import Finding, Report, TargetInfo, Verdict
+from clinic.findings.rules import selection
+from clinic.findings.words import counted
+from clinic.targets import catalogue
+from clinic.targets.clang import FAMILIES, installed_clangs
+from clinic.targets.driver_compiler import DriverCompiler, description
+from clinic.targets.drivers import has_loader, vendors_folder
+from clinic.targets.model import MEMORY, SECONDS, Broken, Job, Settings
+
+_PROBE = Job(b"kernel void probe(global int *v) { v[get_global_id(0)] = 1; }")
+
+
+def _devices(driver: DriverCompiler) -> list[tuple[TargetInfo, bool]]:
+    """Each comes with whether something is at fault."""
+    listing = driver.listing
+    origin: dict[str, object] = {"library": listing.driver.library, "listed_by": listing.source or None}
+    try:
+        devices = driver.devices()
+    except Broken as broken:
+        return [(TargetInfo(driver.name, "driver", "broken", "", broken.problem, broken.help, origin), broken.is_fault)]
+    found = []
+    for index, device in enumerate(devices):
+        with closing(driver.twin(device=index)) if index else nullcontext(driver) as compiler:
+            info = TargetInfo(compiler.name, "driver", "ok", description(device), properties=origin | device)
+            try:
+                if listing.flaw:
+                    problem = f"it works, but programs do not find it: `{listing.source}` {listing.flaw}"
+                    raise Broken(info.name, problem, "leave only the library's name in the file")
+                compiler.probe()
+            except Broken as broken:
+                info.status, info.problem, info.help = "broken", broken.problem, broken.help
+        found.append((info, info.status == "broken"))
+    return found
+
+
+def _offline(family: str, settings: Settings) -> TargetInfo:
+    what, example = (
+        (FAMILIES[family].description, FAMILIES[family].example) if family in FAMILIES else ("Intel GPUs", "skl")
+    )
+    name = f"{family}:{example}".rstrip(":")
+    info = TargetInfo(family, "offline", "broken", what, properties={"example": name})
+    if family in FAMILIES:
+        info.properties["clangs"] = installed_clangs(settings.environment)
+    try:
+        with closing(catalogue.resolve_one(name, settings)) as compiler:
+            info.description += f", by {compiler.about().compiler}"
+            info.properties |= compiler.about().properties
+            failure = compiler.build(_PROBE).failure
+    except Broken as broken:
+        info.problem, info.help = broken.problem, broken.help
+    else:
+        info.status = "broken" if failure else "ok"
+        info.problem = f"it fails on a one-line kernel: {failure.message or failure.how}" if failure else None
+        if failure or "without libclc" in info.description:
+            info.help = catalogue.INSTALLING.get(family, catalogue.INSTALLING["clang"])
+    return info
+
+
+def _unreachable(drivers: list[DriverCompiler], working: list[TargetInfo], settings: Settings) -> list[Finding]:
+    if not any(driver.listing.source for driver in drivers):
+        message = f"no driver is listed in `{vendors_folder(settings.environment)}`, so programs find no platform"
+        is_chosen = settings.environment.get("OCL_ICD_VENDORS")
+        help = "correct or unset `OCL_ICD_VENDORS`" if is_chosen else "install your GPU's driver, or `pocl-opencl-icd`"
+        return [rules.finding(rules.NO_LOADER, message, help)]
+    if not any(info.properties["listed_by"] for info in working):
+        return [rules.finding(rules.NO_LOADER, "no driver that the loader tries works, so programs find no device")]
+    if not has_loader():
+        message = "there is no `libOpenCL.so.1`, through which programs reach the drivers"
+        return [rules.finding(rules.NO_LOADER, message, "install a loader, such as `ocl-icd-libopencl1`")]
+    return []
+
+
+def list_targets(
+    *,
+    timeout: float = SECONDS,
+    memory: int = MEMORY,
+    select: Collection[str] = (),
+    ignore: Collection[str] = (),
+    env: Mapping[str, str] | None = None,
+) -> Report:
+    """Tries each driver alone, and each offline compiler. See the report's `targets`.
+
+    One step may take `timeout` seconds and `memory` MiB. They are looked for with the environment `env`.
+    """
+    settings, wanted = Settings.here(timeout, memory, env), selection(select, ignore)
+    drivers = catalogue.drivers(settings)
+    probed = [each for found in each_at_once(_devices, drivers) for each in found]
+    offline = [_offline(family, settings) for family in (*FAMILIES, "ocloc")]
+    faults = [
+        rules.finding(rules.BROKEN, f"`{info.name}` is broken: {info.problem}", info.help)
+        for info, is_fault in probed
+        if is_fault
+    ]
+    working = [info for info, _ in probed if info.status == "ok"]
+    findings = faults + _unreachable(drivers, working, settings)
+    verdict: Verdict = "driver" if faults else "unknown" if findings else "clean"
+    compilers = sum(info.status == "ok" for info in offline)
+    summary = f"{counted(len(working), 'device')} and {counted(compilers, 'offline compiler')} work"
+    summary += f"; {len(faults)} broken" * bool(faults)
+    targets = [info for info, _ in probed] + offline
+    return Report(verdict, summary, [finding for finding in findings if finding.rule in wanted], targets=targets)

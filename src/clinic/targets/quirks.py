@@ -1,0 +1,34 @@
+"""What is known of particular drivers and compilers."""
+
+import re
+
+# Every cache of compiled code that we know of: with one, a second build would show nothing of the compiler.
+NO_CACHES = {
+    "POCL_KERNEL_CACHE": "0",
+    "MESA_SHADER_CACHE_DISABLE": "true",
+    "CUDA_CACHE_DISABLE": "1",
+    "NEO_CACHE_PERSISTENT": "0",
+    "AMD_COMGR_CACHE": "0",
+}
+CACHE_FOLDERS = ("XDG_CACHE_HOME", "POCL_CACHE_DIR")
+# LLVM would start a symbolizer for each crash, and leave a copy of the source.
+QUICK_CRASHES = {"LLVM_DISABLE_SYMBOLIZATION": "1", "LLVM_DISABLE_CRASH_REPORT": "1", "RUST_BACKTRACE": "0"}
+
+# PoCL makes code for each local size when it is first used, and Mesa hands a kernel to its back end only then.
+COMPILE_AT_LAUNCH = ("pocl", "embedded", "rusticl", "clover")
+# Measured: on a CPU, these build in a forked child as they do in its parent. Launches need threads that it lacks.
+BUILD_AFTER_FORK = ("pocl", "embedded", "rusticl", "intel-cpu", "oclgrind")
+# Oclgrind reports on a kernel's mistakes where others run on, and takes thousands of times as long.
+INTERPRETERS = ("oclgrind",)
+# NVIDIA's `cl_nv_compiler_options`: the log then has what `ptxas` says of each kernel.
+VERBOSE_OPTIONS = {"nvidia": "-cl-nv-verbose"}
+
+# The device nodes that a driver opens.
+DEVICE_NODES = {
+    "nvidia": ("nvidiactl", "nvidia[0-9]*"),
+    "amd": ("kfd", "dri/renderD*"),
+    "intel-gpu": ("dri/renderD*",),
+    "rusticl": ("dri/renderD*",),
+    "clover": ("dri/renderD*",),
+}
+COMPILER_LIBRARY = re.compile(r"LLVM|clang|BackEnd|nvvm|compiler|comgr|libigc")

@@ -1,0 +1,61 @@
+"""A temporary folder and a group of processes that end when Clinic does, however it ends."""
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from clinic.errors import ClinicError
+
+# It reads the number of a process group whenever that changes. Its input ends when Clinic closes it, or is killed.
+_SCRIPT = """
+trap '' INT TERM HUP
+while read -r line; do group=$line; done
+[ -z "$group" ] || kill -s KILL -- "-$group"
+rm -rf -- "$1" || { sleep 1; chmod -R u+rwx "$1"; rm -rf -- "$1"; }
+"""
+_LONGEST_FOLDER = 60  # the path of a socket has at most 107 bytes
+SEPARATOR = re.compile(r"[ :;$]")  # to the dynamic linker
+
+
+class Keeper:
+    """Only its owner can enter the folder, and its path can stand in `LD_PRELOAD` and hold a socket."""
+
+    def __init__(self) -> None:
+        base = tempfile.gettempdir()
+        is_usable = len(os.fsencode(base)) <= _LONGEST_FOLDER and not SEPARATOR.search(base)
+        self.folder = Path(base if is_usable else "/tmp", f"clinic-{os.urandom(8).hex()}")
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", _SCRIPT, "clinic-keeper", self.folder],
+            bufsize=0,
+            env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            self.folder.mkdir(0o700)
+        except OSError as error:
+            self.close()
+            raise ClinicError(f"cannot make a folder in `{self.folder.parent}`: {error.strerror}") from error
+
+    def watch(self, group: int | None) -> None:
+        """In place of the one before."""
+        with contextlib.suppress(OSError, ValueError):
+            assert self._process.stdin
+            self._process.stdin.write(f"{group or ''}\n".encode())
+
+    def preloadable(self, library: Path) -> Path:
+        if not SEPARATOR.search(str(library)):
+            return library
+        with contextlib.suppress(FileExistsError):
+            (self.folder / library.name).symlink_to(library)
+        return self.folder / library.name
+
+    def close(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+        self._process.wait()

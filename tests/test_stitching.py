@@ -1,0 +1,32 @@
+"""Includes that are put in place mean what they meant to the preprocessor."""
+
+import random
+import subprocess
+
+import pytest
+
+from clinic.kernel.model import Span
+from clinic.kernel.sources import File
+from clinic.kernel.stitching import Stitched
+
+
+def preprocessed(path):
+    return subprocess.run(["cc", "-E", "-P", "-xc", path], capture_output=True, check=True).stdout.split()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_graphs_of_headers(tmp_path, seed):
+    chance = random.Random(seed)
+    for number in range(6):
+        guard = chance.choice(["{}", "#pragma once\n{}", f"// h\n#ifndef G{number}\n#define G{number}\n{{}}\n#endif"])
+        forms = ["{}", "{}", "#if 0\n{}\n#endif", "#if 1\n{}\n#endif", "/*\n{}\n*/", "// \\\n{}"]
+        later = [chance.randrange(number + 1, 6) for _ in range(3 * (number < 5))]
+        lines = [f"word{number}_{n}\n" + chance.choice(forms).format(f'#include "{n}.h"') for n in later]
+        (tmp_path / f"{number}.h").write_text(guard.format("\n".join([*lines, f"end{number}"])))
+    stitched = Stitched(File.read(str(tmp_path / "0.h")), "", str(tmp_path))
+    (tmp_path / "alone").mkdir()
+    (tmp_path / "alone/whole.c").write_bytes(stitched.text)
+    assert preprocessed(tmp_path / "alone/whole.c") == preprocessed(tmp_path / "0.h")
+    at = stitched.text.rindex(b"end")
+    source, offset = stitched.locate(Span(None, at, at))
+    assert source.text[offset : offset + 4] == stitched.text[at : at + 4]
