@@ -21,13 +21,16 @@ if TYPE_CHECKING:
         Finding,
         Fix,
         Location,
+        Reduction,
         Related,
         Report,
         TargetInfo,
+        Workaround,
     )
     from clinic.findings.render import render
     from clinic.manual import explain
     from clinic.runner.run import run
+    from clinic.triager.triage import reduce, triage
 
 __all__ = [
     "Build",
@@ -39,20 +42,26 @@ __all__ = [
     "Finding",
     "Fix",
     "Location",
+    "Reduction",
     "Related",
     "Report",
     "TargetInfo",
+    "Workaround",
     "build",
     "check",
     "diff",
     "explain",
     "fix",
     "list_targets",
+    "reduce",
     "render",
     "run",
+    "triage",
 ]
 
 _HOMES = {
+    "reduce": "triager.triage",
+    "triage": "triager.triage",
     "build": "builder.build",
     "list_targets": "builder.survey",
     "check": "checker.check",

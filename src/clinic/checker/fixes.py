@@ -62,9 +62,13 @@ def fix(report: Report) -> int:
 
 def diff(report: Report) -> bytes:
     """What `fix` would do, as a patch for `patch -p0`."""
-    lines: list[bytes] = []
-    for file, edits in _edits(report).items():
-        old, name = Path(file).read_bytes(), os.fsencode(file) + b"\t"
-        sides = (content.splitlines(keepends=True) for content in (old, _edited(old, edits)[0]))
-        lines += difflib.diff_bytes(difflib.unified_diff, next(sides), next(sides), name, name)
+    files = ((file, Path(file).read_bytes(), edits) for file, edits in _edits(report).items())
+    return b"".join(patch(file, old, _edited(old, edits)[0]) for file, old, edits in files)
+
+
+def patch(file: str, old: bytes, new: bytes) -> bytes:
+    name = os.fsencode(file) + b"\t"
+    lines = difflib.diff_bytes(
+        difflib.unified_diff, old.splitlines(keepends=True), new.splitlines(keepends=True), name, name
+    )
     return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)

@@ -10,11 +10,15 @@ from clinic.cli.check import check
 from clinic.cli.explain import explain
 from clinic.cli.run import run
 from clinic.cli.targets import targets
+from clinic.cli.triage import reduce, triage
 from clinic.errors import ClinicError
 from clinic.findings.text import printable
 
 
-@click.group(commands=[run, check, targets, build, explain], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[run, check, targets, build, triage, reduce, explain],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="opencl-clinic", prog_name="clinic")
 def clinic() -> None:
     """It crashed: is it my host code, my kernel, or the driver?"""

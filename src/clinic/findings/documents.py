@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from clinic.findings.model import Finding, Fix, Location, Report
+from clinic.findings.model import Finding, Fix, Location, Reduction, Report
 from clinic.findings.rules import RULES
 
 Json = dict[str, Any]
+_NO_REDUCTION = Reduction(0, 0.0, "", "", 0, 0, is_finished=False)
 
 
 def json_document(report: Report) -> Json:
@@ -22,7 +23,12 @@ def json_document(report: Report) -> Json:
 def _extras(report: Report) -> Json:
     """What only some commands give."""
     tables = {"builds": report.builds, "targets": report.targets}
-    return {name: [asdict(row) for row in rows] for name, rows in tables.items() if rows is not None}
+    extras: Json = {name: [asdict(row) for row in rows] for name, rows in tables.items() if rows is not None}
+    if report.reduction or report.is_triage:
+        extras |= {"reduction": asdict(report.reduction or _NO_REDUCTION), "bundle": report.bundle}
+    if report.is_triage:
+        extras["workaround"] = report.workaround and asdict(report.workaround)
+    return extras
 
 
 def _json_finding(finding: Finding) -> Json:

@@ -126,6 +126,27 @@ class TargetInfo:
 
 
 @dataclass
+class Reduction:
+    tests: int  # builds on the target
+    seconds: float
+    source: str
+    options: str
+    size: int  # characters that are not blank
+    original_size: int
+    is_finished: bool  # False after Ctrl-C, or when the budget ran out
+
+
+@dataclass
+class Workaround:
+    description: str
+    options: str  # the whole build options to use
+    verified: Literal["ran", "built"]
+    evidence: str  # what was run and compared, or why nothing was
+    source: str
+    patch: str
+
+
+@dataclass
 class Report:
     verdict: Verdict
     summary: str  # the reason for the verdict, in one line
@@ -135,6 +156,10 @@ class Report:
     is_complete: bool = True  # False if `check` had to give up on a file
     builds: list[Build] | None = None
     targets: list[TargetInfo] | None = None
+    reduction: Reduction | None = None
+    workaround: Workaround | None = None
+    bundle: str | None = None  # the folder that was written
+    is_triage: bool = False  # so a workaround was asked for
 
     @property
     def exit_status(self) -> int:

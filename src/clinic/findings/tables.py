@@ -99,7 +99,7 @@ def _targets(targets: list[TargetInfo], colour: bool, verbose: bool) -> Iterator
 
 def tables_text(report: Report, *, colour: bool, verbose: bool) -> str:
     lines = [
-        *(_builds(report.builds, colour) if report.builds else ()),
+        *(_builds(report.builds, colour) if report.builds and not report.is_triage else ()),
         *(_targets(report.targets, colour, verbose) if report.targets else ()),
     ]
     return "\n".join(lines) + "\n\n" if lines else ""

@@ -68,3 +68,12 @@ def clang_arguments(unit: Unit) -> list[str]:
         elif word in _HARMLESS:
             arguments.append(word)
     return [*arguments, "-I", "."]
+
+
+def tested_macros(text: str, unit: Unit) -> set[str]:
+    """Macros that conditionals test, whose names are the implementation's, and that the device has not told us of."""
+    text = re.sub(r"\\\r?\n", "", text)
+    tested = " ".join(re.findall(r"#[ \t]*(?:if|elif)\w*(.*)", text))
+    guards = re.findall(r"#[ \t]*ifndef[ \t]+(\w+)\s+#[ \t]*define[ \t]+\1\s*$", text, re.MULTILINE)
+    reserved = re.findall(r"\b(?:_|cl_|cles_|CLK?_|POCL_|FP_FAST_|LLVM_)\w+", tested)
+    return set(reserved) - {*guards, *(unit.dialect.extensions or ()), *re.findall(r"-D\s*(\w+)", unit.options)}

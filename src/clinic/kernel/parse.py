@@ -16,7 +16,7 @@ _PRELUDE = "/clinic/prelude.h"
 
 # These are errors only since clang 15 to 22, and drivers' compilers let them pass.
 _LENIENT = ["int-conversion", "incompatible-pointer-types", "implicit-int", "return-mismatch"]
-_WARNINGS = ["-Wuninitialized", "-Wpedantic", "-ferror-limit=200", "-fbracket-depth=256"]
+_WARNINGS = ["-Wuninitialized", "-Wconditional-uninitialized", "-Wpedantic", "-ferror-limit=200", "-fbracket-depth=256"]
 
 _index = cindex.Index.create()
 libclang.bind(cindex.conf.get_filename())

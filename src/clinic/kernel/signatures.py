@@ -8,6 +8,7 @@ from clang import cindex
 from clang.cindex import CursorKind, StorageClass, TypeKind
 
 from clinic.kernel.model import Parameter, ParameterKind, Signature, Unit
+from clinic.kernel.options import tested_macros
 from clinic.kernel.parse import RESOURCES, parse
 from clinic.kernel.types import as_written
 
@@ -73,12 +74,7 @@ def is_settled(unit: Unit, kernel: str) -> bool:
 
 
 def _doubtful_macros(unit: Unit) -> set[str]:
-    """Macros that conditionals test, whose names are the implementation's, and that the device has not told us of."""
     included = {Path(unit.directory, each.include.name) for each in parse(unit, bodies=False).get_includes()}
     files = [file.read_bytes() for file in included if file.is_file() and not file.is_relative_to(RESOURCES)]
     text = b"\n".join([unit.source, *(header for _, header in unit.headers), *files]).decode("latin-1")
-    text = re.sub(r"\\\r?\n", "", text)
-    tested = " ".join(re.findall(r"#[ \t]*(?:if|elif)\w*(.*)", text))
-    guards = re.findall(r"#[ \t]*ifndef[ \t]+(\w+)\s+#[ \t]*define[ \t]+\1\s*$", text, re.MULTILINE)
-    reserved = re.findall(r"\b(?:_|cl_|cles_|CLK?_|POCL_|FP_FAST_|LLVM_)\w+", tested)
-    return set(reserved) - {*guards, *(unit.dialect.extensions or ()), *re.findall(r"-D\s*(\w+)", unit.options)}
+    return tested_macros(text, unit)

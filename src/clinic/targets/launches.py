@@ -58,15 +58,15 @@ def launch_of(shape: Shape, variant: int = 0, group: tuple[int, ...] | None = No
     return Launch(shape.name, (SIDE,) * shape.dimensions, (SIDE, 4, 2)[: shape.dimensions], arguments)
 
 
-def through_all_stages(compiler: Compiler, job: Job) -> Outcome:
+def through_all_stages(compiler: Compiler, job: Job, timeout: float | None = None) -> Outcome:
     """Builds and launches. What a kernel does with made-up arguments is not held against the compiler."""
     remarks, launches = [], job.launches
     for attempt in range(_MOST_RESTARTS + 1):
-        outcome = compiler.build(job._replace(launches=launches if attempt < _MOST_RESTARTS else ()))
+        outcome = compiler.build(job._replace(launches=launches if attempt < _MOST_RESTARTS else ()), timeout)
         if not (launch := outcome.launch):
             break
         if not outcome.is_kernels_doing and launch is not launches[0]:  # an earlier kernel may have done the damage
-            outcome = compiler.build(job._replace(launches=(launch,)))
+            outcome = compiler.build(job._replace(launches=(launch,)), timeout)
         if outcome.failure and not outcome.is_kernels_doing:
             break
         remarks.append(f"the launch of `{launch.kernel}` was given up: it cannot run on made-up arguments")

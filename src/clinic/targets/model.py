@@ -104,6 +104,7 @@ class Compiler(ABC):
     """A target at work. It does one job at a time, and holds no process until it is asked something."""
 
     kind: Literal["driver", "offline"]
+    family = ""  # such as `pocl` or `amdgcn`
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name

@@ -31,4 +31,14 @@ DEVICE_NODES = {
     "rusticl": ("dri/renderD*",),
     "clover": ("dri/renderD*",),
 }
+BUG_TRACKERS = {
+    **dict.fromkeys(("rusticl", "clover"), "https://gitlab.freedesktop.org/mesa/mesa/-/issues"),
+    **dict.fromkeys(("pocl", "embedded"), "https://github.com/pocl/pocl/issues"),
+    **dict.fromkeys(("r600", "amdgcn", "nvptx", "spirv"), "https://github.com/llvm/llvm-project/issues"),
+    **dict.fromkeys(("intel-gpu", "ocloc"), "https://github.com/intel/intel-graphics-compiler/issues"),
+    "intel-cpu": "https://software.intel.com/en-us/support/priority-support",
+    "nvidia": "https://forums.developer.nvidia.com",
+    "amd": "https://github.com/ROCm/ROCm/issues",
+    "oclgrind": "https://github.com/jrprice/Oclgrind/issues",
+}
 COMPILER_LIBRARY = re.compile(r"LLVM|clang|BackEnd|nvvm|compiler|comgr|libigc")

@@ -1,0 +1,51 @@
+"""Expands a source's own macros, with the system's C preprocessor; libclang cannot give text.
+
+OpenCL's macros, such as `M_PI_F`, are unknown to it and stay as they are.
+"""
+
+import os
+import re
+from contextlib import closing
+
+from clinic.kernel.edits import decoded, encoded
+from clinic.kernel.model import Unit
+from clinic.kernel.options import language_version, words_of
+from clinic.kernel.sources import LARGEST
+from clinic.workers.cell import Cell
+
+_SECONDS = 20.0
+_MEMORY = 2 << 30
+_UNROLL = "CLINIC_PRAGMA_UNROLL"  # C's preprocessor would leave the macros in that pragma
+
+
+def _predefined(unit: Unit) -> list[str]:
+    language = language_version(unit.options)
+    device, extensions = unit.dialect.version or language, unit.dialect.extensions
+    versions = {"__OPENCL_VERSION__": device, "__OPENCL_C_VERSION__": language}
+    versions |= {f"CL_VERSION_{a}_{b}": (a, b) for a, b in ((1, 0), (1, 1), (1, 2), (2, 0), (3, 0))}
+    if extensions is None:
+        extensions = tuple(set(re.findall(r"\b(?:cl_khr_|__opencl_c_)\w+", decoded(unit.source))))
+    flags = [
+        "__ENDIAN_LITTLE__",
+        "__IMAGE_SUPPORT__",
+        *["__FAST_RELAXED_MATH__"] * ("-cl-fast-relaxed" in unit.options),
+    ]
+    flags += [name for name in extensions if language >= (2, 0) or not name.startswith("__opencl_c_")]
+    return [f"-D{name}={100 * a + 10 * b}" for name, (a, b) in versions.items()] + [f"-D{name}" for name in flags]
+
+
+def preprocessed(unit: Unit) -> str | None:
+    """None if the preprocessor refuses it, or there is none."""
+    given = [word for word in words_of(unit.options) if word.startswith(("-D", "-U", "-I")) and word[2:]]
+    text = re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll\b", _UNROLL, decoded(unit.source))
+    with closing(Cell(_MEMORY, directory=unit.directory)) as cell:
+        source, result = cell.scratch / "source.c", cell.scratch / "result.c"
+        source.write_bytes(encoded(text))
+        command = ["cc", "-E", "-P", "-w", "-undef", "-nostdinc", "-std=c99", *_predefined(unit), *given, "-I."]
+        try:
+            death = cell.run([*command, os.fspath(source), "-o", os.fspath(result)], _SECONDS).death
+        except OSError:
+            return None
+        if death or result.stat().st_size > LARGEST:
+            return None
+        return decoded(result.read_bytes()).replace(_UNROLL, "\n#pragma unroll")

@@ -1,0 +1,1 @@
+"""Whose fault a compiler's failure is, the smallest kernel that shows it, a way around it, and the report."""

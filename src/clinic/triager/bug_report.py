@@ -1,0 +1,128 @@
+"""Writes `report.md`, ready to paste into the vendor's tracker."""
+
+import importlib.metadata
+import platform
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+
+from clinic.builder.logs import readable_stack, what_happens
+from clinic.findings.model import Build, Workaround
+from clinic.findings.text import printable
+from clinic.kernel.edits import encoded
+from clinic.targets import quirks
+from clinic.targets.model import Compiler, Outcome
+from clinic.targets.offline import OfflineCompiler
+from clinic.triager.bundle import anonymous
+from clinic.triager.judging import Evidence, Judgement
+from clinic.triager.lab import Program
+
+_VERSIONS = {"Platform": "CL_PLATFORM_VERSION", "Device": "CL_DEVICE_VERSION", "Language": "CL_DEVICE_OPENCL_C_VERSION"}
+_MOST_LINES = 30  # of a log
+_LONGEST_QUOTE = 8000  # characters of a kernel or a patch
+_DEEPEST = 40
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    """Inside a line or a table's cell."""
+    text = printable(text).replace("|", "¦") or " "
+    return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text}`"
+
+
+def _prose(text: str) -> str:
+    """One of our messages, of which only the parts in backticks can come from elsewhere."""
+    parts = printable(text).split("`")
+    return "".join(
+        _code(part) if index % 2 else re.sub(r"([\\*_<>\[\]#|&])", r"\\\1", part) for index, part in enumerate(parts)
+    )
+
+
+def _block(text: str, language: str = "text") -> str:
+    lines = "\n".join(map(printable, text.replace("\r\n", "\n").strip("\n").split("\n")))
+    return f"{_fence(text, 3)}{language}\n{lines}\n{_fence(text, 3)}"
+
+
+def _system() -> str:
+    name = platform.system()
+    with suppress(OSError):
+        name = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return f"{name}, {platform.machine()}"
+
+
+def _sections(
+    compiler: Compiler,
+    evidence: Evidence,
+    judgement: Judgement,
+    reduced: Program,
+    outcome: Outcome,
+    workaround: Workaround | None,
+) -> Iterator[str]:
+    failure, about = outcome.failure, compiler.about()
+    assert failure
+    kind = {"kernel": "an invalid kernel", "driver": "a valid kernel"}.get(judgement.verdict, "a kernel")
+    verb = {"crash": "crashes on", "hang": "hangs on", "error": "refuses"}[outcome.status]
+    yield f"# {_code(compiler.name)} {verb} {kind}, at the stage `{failure.stage}`"
+    tracker = quirks.BUG_TRACKERS.get(compiler.family)
+    yield f"Reports go to <{tracker}>." if tracker else "Reports go to the maker of this compiler."
+    if judgement.verdict == "unknown":
+        yield f"It is not settled that this is the compiler's bug: {_prose(judgement.reason)}."
+    versions = {"Compiler": about.compiler} | {name: about.properties.get(query) for name, query in _VERSIONS.items()}
+    versions |= {"System": _system(), "Found by": f"Clinic {importlib.metadata.version('opencl-clinic')}"}
+    yield "## Versions"
+    yield "\n".join(f"- {name}: {_code(str(value))}" for name, value in versions.items() if value)
+
+    yield "## Reproducer"
+    source = encoded(reduced.text).decode(errors="replace")
+    yield _block(source, "c") if len(source) <= _LONGEST_QUOTE else "It is long, so see `reduced.cl`."
+    yield f"Build options: {_code(reduced.options) if reduced.options else 'none'}."
+    if isinstance(compiler, OfflineCompiler):
+        yield _block(shlex.join(compiler.command("reduced.cl", reduced.options, ".")), "sh")
+    else:
+        yield "The attached `reproduce.c` holds this kernel, and needs only OpenCL:"
+        yield _block("cc reproduce.c -o reproduce -lOpenCL && ./reproduce", "sh")
+
+    yield "## Expected"
+    errors = "; ".join(flaw.message for flaw in evidence.errors[:1])
+    yield f"An error in the build log, since {_prose(errors)}." if errors else "It builds."
+    yield "## Actual"
+    often = (
+        f" That was so in {evidence.symptom.seen} of {evidence.symptom.runs} fresh processes."
+        if evidence.symptom and evidence.symptom.runs > 1
+        else ""
+    )
+    yield f"It {_prose(what_happens(outcome.status, failure))}.{often}"
+    if outcome.log.strip():
+        yield _block("\n".join(outcome.log.strip().splitlines()[:_MOST_LINES]))
+    if failure.stack:
+        yield from ("The stack:", _block(readable_stack(failure, _DEEPEST)))
+
+    if evidence.peers:
+        yield "## Other targets"
+        yield "The source that this was reduced from:"
+        yield "\n".join(
+            ["| Target | Compiler | Result |", "|---|---|---|", *map(_row, [compiler.row(outcome), *evidence.peers])]
+        )
+    if workaround:
+        yield "## Workaround"
+        yield _prose(f"{workaround.description[0].upper()}{workaround.description[1:]}.")
+        yield _prose(f"Checked: {workaround.evidence}.")
+        if 0 < len(workaround.patch) <= _LONGEST_QUOTE:
+            yield _block(workaround.patch, "diff")
+
+
+def _row(build: Build) -> str:
+    result = f"{build.status} at {build.failure.stage}" if build.failure else build.status
+    return f"| {_code(build.target)} | {_code(build.compiler)} | {result} |"
+
+
+def bug_report(
+    compiler: Compiler, evidence: Evidence, reduced: Program, outcome: Outcome, workaround: Workaround | None
+) -> str:
+    return anonymous(
+        "\n\n".join(_sections(compiler, evidence, evidence.judgement(), reduced, outcome, workaround)) + "\n"
+    )

@@ -1,0 +1,140 @@
+"""The folder that holds a case. It may be someone else's, so no link in it is followed."""
+
+import contextlib
+import getpass
+import itertools
+import json
+import os
+import re
+import stat
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from clinic.errors import ClinicError
+from clinic.kernel.edits import decoded, encoded
+from clinic.kernel.sources import LARGEST
+from clinic.triager.lab import Program
+
+FORMAT = 1
+FULL_SOURCE = ("original.cl", "workaround.cl")
+_COMMON_USERS = ("root", "user", "admin", "test", "build", "kernel", "runner")  # these words give nobody away
+
+
+def anonymous(text: str) -> str:
+    """Without the home folder and the user's name."""
+    with contextlib.suppress(RuntimeError):
+        if len(home := str(Path.home())) > 1:
+            text = re.sub(rf"{re.escape(home)}\b", "~", text)
+    text = re.sub(r"/(?:home|Users)/[^/\s]+", "~", text)
+    with contextlib.suppress(OSError, KeyError):
+        if (user := getpass.getuser()) not in _COMMON_USERS and len(user) > 2:
+            text = re.sub(rf"(?i)\b{re.escape(user)}\b", "user", text)
+    return text
+
+
+class Stored(NamedTuple):
+    original: Program
+    reduced: Program | None
+    target: str | None  # None if it was a command
+    group: tuple[int, ...] | None
+    compiler: str
+
+
+class Bundle:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._case: dict[str, Any] = {}
+
+    def _read(self, name: str) -> bytes | None:
+        try:
+            with os.fdopen(os.open(self.folder / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+                is_plain = stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+                content = stream.read(LARGEST + 1) if is_plain else None
+        except FileNotFoundError:
+            return None
+        except OSError:
+            content = None
+        if content is None or len(content) > LARGEST:
+            raise ClinicError(
+                f"`{self.folder / name}` is not a plain file of at most {LARGEST >> 20} MiB that can be read"
+            )
+        return content
+
+    def stored(self) -> Stored:
+        """Raises `ClinicError` if it is no bundle."""
+        described, original, reduced = map(self._read, ("case.json", "original.cl", "reduced.cl"))
+        if described is None or original is None:
+            raise ClinicError(f"`{self.folder}` is no bundle: it needs `case.json` and `original.cl`")
+        try:
+            case = json.loads(described)
+        except (ValueError, RecursionError) as error:
+            raise ClinicError(f"`{self.folder / 'case.json'}` is no JSON: {error}") from error
+        match case:
+            case {"format": int(version)} if version > FORMAT:
+                raise ClinicError(f"the bundle has format {version}, and this Clinic reads up to {FORMAT}; update it")
+            case {
+                "format": 1,
+                "options": str(options),
+                "reduced_options": str(reduced_options),
+                "target": str() | None as target,
+                "local_size": list(group),
+                "compiler": str(compiler),
+            } if (
+                len(group) <= 3
+                and all(isinstance(n, int) and 0 < n <= 1 << 16 for n in group)
+                and "\0" not in f"{options}{reduced_options}{target}"
+            ):
+                smaller = Program(decoded(reduced), reduced_options) if reduced else None
+                return Stored(Program(decoded(original), options), smaller, target, tuple(group) or None, compiler)
+        raise ClinicError(f"`{self.folder / 'case.json'}` lacks a member, or has one of the wrong type")
+
+    def is_free_for(self, original: Program, compiler: str) -> bool:
+        """Whether writing here loses nothing: it is empty, or holds this case on this compiler."""
+        if not os.path.lexists(self.folder) or (self.folder.is_dir() and not os.listdir(self.folder)):
+            return True
+        try:
+            stored = self.stored()
+        except ClinicError:
+            return False
+        return (stored.original, stored.compiler) == (_shareable(original), anonymous(compiler))
+
+    def write(self, name: str, content: bytes) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".", delete=False) as stream:
+                stream.write(content)
+            os.chmod(stream.name, self.folder.stat().st_mode & 0o666)
+            os.replace(stream.name, self.folder / name)
+        except OSError as error:
+            raise ClinicError(f"cannot write in `{self.folder}`: {(error.strerror or '').lower()}") from error
+
+    def describe(self, **members: object) -> None:
+        self._case |= members
+        self.write("case.json", anonymous(json.dumps({"format": FORMAT} | self._case, indent=2) + "\n").encode())
+
+    def begin(self, original: Program, **members: object) -> None:
+        self.write("original.cl", encoded(original.text))
+        self._case = {"options": _shareable(original).options, "reduced_options": _shareable(original).options}
+        self.describe(**members)
+
+    def keep(self, reduced: Program) -> None:
+        """After each step, so that even a kill loses nothing."""
+        self.write("reduced.cl", encoded(reduced.text))
+        if self._case["reduced_options"] != _shareable(reduced).options:
+            self.describe(reduced_options=_shareable(reduced).options)
+
+
+def _shareable(program: Program) -> Program:
+    """The includes are in the text by now, and their folders are nobody's business."""
+    return program._replace(options=anonymous(program.without_options("-I").options))
+
+
+def bundle_for(wanted: str | os.PathLike[str] | None, default: str, original: Program, compiler: str) -> Bundle:
+    if wanted is None:
+        stem = default.removesuffix(".bundle")
+        bundles = (Bundle(f"{stem}{f'-{n}' * (n > 1)}.bundle") for n in itertools.count(1))
+        return next(each for each in bundles if each.is_free_for(original, compiler))
+    if not Bundle(wanted).is_free_for(original, compiler):
+        raise ClinicError(f"`{wanted}` holds something else than this case; remove it, or name another folder")
+    return Bundle(wanted)

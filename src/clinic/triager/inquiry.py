@@ -1,0 +1,205 @@
+"""One triage, from the first build to the workaround. Each step keeps what it has when time runs out."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from clinic.builder.spread import Spread, each_at_once
+from clinic.errors import ClinicError
+from clinic.findings.model import Reduction, Workaround
+from clinic.findings.rules import RULES
+from clinic.findings.words import counted
+from clinic.kernel.edits import encoded
+from clinic.kernel.model import Flaw
+from clinic.targets import catalogue, quirks
+from clinic.targets.clang import ClangCompiler
+from clinic.targets.driver_compiler import DriverCompiler
+from clinic.targets.model import Broken, Compiler, Job, Outcome
+from clinic.triager.case import Case
+from clinic.triager.judging import Evidence
+from clinic.triager.lab import Lab, Lane, OutOfTime, Program
+from clinic.triager.reducer import Reducer, formatted
+from clinic.triager.search import Search
+from clinic.triager.soundness import errors
+from clinic.triager.symptom import Symptom, observed
+from clinic.triager.vendor_macros import vendor_macros
+from clinic.triager.verifying import Verifier
+
+Progress = Callable[[str], None]
+_REDUCING = 0.6  # the share of a budget that is spent when the reduction must give way to the workaround
+
+
+class Limits(NamedTuple):
+    budget: float | None = None
+    is_whole: bool = True  # other targets are tried, and a workaround is looked for
+
+
+def last_stage(compiler: Compiler, case: Case) -> str:
+    return "launch" if case.is_trusted and (case.group or compiler.family in quirks.COMPILE_AT_LAUNCH) else "get-binary"
+
+
+def _flaws(lane: Lane, program: Program, lab: Lab, has_failed: bool) -> list[Flaw]:
+    return lane.front_end.flaws(lab.unit(program)._replace(has_failed=has_failed), frozenset(RULES))
+
+
+class Inquiry:
+    def __init__(self, case: Case, compiler: Compiler, limits: Limits, on_progress: Progress | None = None) -> None:
+        self.case = case
+        self.compiler = compiler
+        self.limits = limits
+        self.workaround: Workaround | None = None
+        self.healed: Program | None = None
+        self.reducer: Reducer | None = None
+        self.has_searched = False  # to the end
+        self.is_interrupted = False
+        self._say = on_progress or (lambda _: None)
+        self._started = time.monotonic()
+        self._seconds = 0.0  # of the reduction
+        self._tests = 0
+        self._is_reduced = False
+        self._references: list[Compiler] = []
+        self._lab = Lab(compiler, case.group)
+
+    def close(self) -> None:
+        self._lab.close()
+
+    def observe(self, first: Outcome | None = None) -> Evidence:
+        """Whether it fails, how often, and whether it is valid. No budget cuts this short."""
+        lab, program, stage = self._lab, self.case.program, last_stage(self.compiler, self.case)
+        self._say(f"building on {self.compiler.name}")
+        about = self.compiler.about()
+        self.compiler.close()  # from here on only its twins work
+        first = first or lab.do(Lane.build_afresh, program, stage)
+        if not first.failure and isinstance(self.compiler, ClangCompiler) and self.compiler.library:
+            first = self._without_libclc(self.compiler, first)
+        symptom = observed(lab, program, first.failure.stage if first.failure else stage, first)
+        lab.macros = vendor_macros(lab, program)
+        flaws = lab.do(_flaws, program, lab, bool(symptom and symptom.outcome.status == "error"))
+        self.evidence = Evidence(self.compiler.name, about, program, flaws, symptom)
+        return self.evidence
+
+    def _without_libclc(self, compiler: ClangCompiler, first: Outcome) -> Outcome:
+        """A crash that someone saw with plain clang may need the built-in functions to stay calls."""
+        with contextlib.closing(compiler.bare()) as bare:
+            outcome = bare.build(Job(self.case.stitched.text, self.case.options))
+        if outcome.status not in ("crash", "hang"):
+            return first
+        self.compiler = self._lab.compiler = bare
+        return outcome
+
+    def pursue(self, resumed: Program | None, on_step: Callable[[Program], None]) -> None:
+        symptom, budget = self.evidence.symptom, self.limits.budget or float("inf")
+        assert symptom
+        try:
+            if self.limits.is_whole:
+                self._try_others(budget)
+            self._lab.deadline = self._started + budget * (_REDUCING if self.limits.is_whole else 1)
+            self._reduce(symptom, resumed, on_step)
+            self._lab.deadline = self._started + budget
+            if self.limits.is_whole and not self.evidence.errors:
+                with contextlib.suppress(OutOfTime):
+                    self._search(symptom)
+        except KeyboardInterrupt:
+            self.is_interrupted = True
+
+    def _try_others(self, budget: float) -> None:
+        self._say("trying the other targets")
+        compiler = self.compiler
+        settings = compiler.settings._replace(timeout=min(compiler.settings.timeout, budget / 3))
+        spread = Spread(self._lab.lanes[0].front_end, Job(self.case.stitched.text, self.case.options), launch=False)
+        own = (
+            compiler.listing.driver.name
+            if isinstance(compiler, DriverCompiler) and len(compiler.devices()) == 1
+            else None
+        )
+        drivers = [each for each in catalogue.drivers(settings) if each.name != own]
+        results: list[tuple[Compiler, Outcome]] = [
+            each for found in each_at_once(spread.on_working, drivers) for each in found
+        ]
+        if isinstance(compiler, ClangCompiler):
+            with contextlib.suppress(ClinicError):
+                sweep = catalogue.resolve(f"{compiler.family}{f':{compiler.chip}' * bool(compiler.chip)}@all", settings)
+                results += each_at_once(
+                    spread.on, [each for each in sweep if each.about().compiler != compiler.about().compiler]
+                )
+        is_hurried = settings.timeout < compiler.settings.timeout
+        results = [
+            (peer, outcome)
+            for peer, outcome in results
+            if peer.name != compiler.name and not (is_hurried and outcome.status == "hang")
+        ]
+        self.evidence.peers = [peer.row(outcome) for peer, outcome in results]
+        runners = [(peer, outcome) for peer, outcome in results if peer.kind == "driver" and not outcome.failure]
+        self._references = [
+            peer
+            for peer, _ in sorted(runners, key=lambda pair: (pair[0].family in quirks.INTERPRETERS, pair[1].seconds))
+        ]
+
+    def _reduce(self, symptom: Symptom, resumed: Program | None, on_step: Callable[[Program], None]) -> None:
+        lab, start, started, tests = self._lab, self.case.program, time.monotonic(), self._lab.tests
+
+        def on_progress(program: Program) -> None:
+            on_step(program)
+            self._say(
+                f"reducing: {program.size} of {start.size} characters left, {counted(lab.tests - tests, 'build')}"
+            )
+
+        self.reducer = reducer = Reducer(lab, symptom, start, parses=self.evidence.parses, on_progress=on_progress)
+        try:
+            on_progress(resumed or start)
+            if resumed and (lab.on_tree(errors, resumed) or frozenset()) <= {
+                flaw.rule for flaw in self.evidence.errors
+            }:
+                reducer.resume(resumed)
+            reducer.run()
+            self._is_reduced = True
+        except OutOfTime:
+            lab.deadline = float("inf")
+            if not symptom.is_hang and not reducer.confirm():
+                reducer.best = reducer.confirmed or start
+        finally:
+            self._seconds, self._tests = time.monotonic() - started, lab.tests - tests
+            self.evidence.confirmed = reducer.confirmed
+        if reducer.confirmed and symptom.outcome.status == "error":
+            self.evidence.remaining_flaws = lab.do(_flaws, reducer.confirmed, lab, True)
+
+    def _reduce_another(self, program: Program, outcome: Outcome) -> tuple[Symptom, Program, float]:
+        assert outcome.failure
+        symptom = Symptom(outcome, outcome.failure, 1, 1)
+        reducer = Reducer(self._lab, symptom, program, parses=True, on_progress=lambda _: None)
+        reducer.shrink()
+        return symptom, reducer.best, reducer.patience
+
+    def _search(self, symptom: Symptom) -> None:
+        assert self.reducer
+        self._say("looking for a workaround")
+        why_not = "a bundle's kernels are run only with `--trust`" * (not self.case.is_trusted)
+        verifier = Verifier(self._lab, self.case.program, self._references, why_not)
+        search = Search(self._lab, self.case.program, verifier, self._reduce_another)
+        with contextlib.suppress(Broken):
+            if found := search.found(symptom, self.reducer.best, self.reducer.patience):
+                self.healed = found.program._replace(text=self.case.in_its_style(found.program.text))
+                source, patch = (
+                    each.decode(errors="replace")
+                    for each in (encoded(self.healed.text), self.case.patch(self.healed.text))
+                )
+                self.workaround = Workaround(found.description, self.healed.options, *found.verified, source, patch)
+            self.has_searched = True
+
+    @property
+    def reduced(self) -> Program | None:
+        if not self.reducer:
+            return None
+        best = self.reducer.best
+        return best if best is self.reducer.confirmed else best._replace(text=formatted(best.text))
+
+    @property
+    def reduction(self) -> Reduction | None:
+        if not (reduced := self.reduced):
+            return None
+        source = encoded(reduced.text).decode(errors="replace")
+        sizes = (program._replace(options="").size for program in (reduced, self.case.program))
+        return Reduction(
+            self._tests, round(self._seconds, 2), source, reduced.options, next(sizes), next(sizes), self._is_reduced
+        )

@@ -1,0 +1,98 @@
+"""Rewrites of variables and parameters."""
+
+import re
+from collections.abc import Iterator
+
+from clinic.kernel.edits import Change, Edit
+from clinic.kernel.rule import shown
+from clinic.kernel.syntax import Syntax, is_pure, is_statement, put, span, statement_before, uncast, value_type
+from clinic.kernel.tree import Function, K, Node
+from clinic.triager.rewrites.rewrite import DEAR, FREE, Site, rewrite, site
+
+
+def _is_number(node: Node) -> bool:
+    return (node.type.scalar.is_float or node.type.scalar.is_integer) and "volatile" not in node.type.canonical
+
+
+def _taken_as(syntax: Syntax, function: Function, parameter: Node, declaration: str, first_line: str) -> Change:
+    """The parameter is declared anew, and a variable takes its old name."""
+    assert function.body
+    start = span(function.body)[0] + 1
+    gap = syntax.line_break(span(function.body.children[0])[0]) if function.body.children else " "
+    return put(parameter, declaration), Edit(start, start, gap + first_line)
+
+
+@rewrite(FREE)
+def three_as_four(syntax: Syntax) -> Iterator[Site]:
+    """`kernel void k(float3 v) {` becomes `kernel void k(float4 v4) { float3 v = v4.xyz;`. Both have one size."""
+    for function, parameter in syntax.nodes(K.PARAMETER):
+        type_, name = parameter.type, parameter.name
+        is_only_hosts = len(syntax.tree.declarations_of(function.node)) == 1 and not any(syntax.tree.callers(function))
+        if (
+            function.is_kernel
+            and is_only_hosts
+            and parameter in function.parameters
+            and type_.is_vector
+            and type_.length == 3
+        ):
+            wide, given = f"{type_.inner.base}4", syntax.fresh(f"{name}4")
+            change = _taken_as(
+                syntax, function, parameter, f"{wide} {given}", f"{type_.spelling} {name} = {given}.xyz;"
+            )
+            yield site(
+                f"take `{name}` as a `{wide}`, which has the same size for the host", function, parameter, change
+            )
+
+
+@rewrite(DEAR)
+def volatile_variable(syntax: Syntax) -> Iterator[Site]:
+    """`float x = …;` becomes `volatile float x = …;`, so that the optimiser knows nothing of its value."""
+    for function, variable in syntax.nodes(K.VARIABLE, K.PARAMETER):
+        uses, holder, name = syntax.uses[variable], variable.parent, variable.name
+        if not _is_number(variable) or variable.type.space != "private" or not uses:
+            continue
+        if any(use.user and use.user.kind == K.UNARY and use.user.operator == "&" for use in uses):
+            continue
+        if variable in function.parameters:
+            type_, given = value_type(variable.type), syntax.fresh(f"{name}_given")
+            change = _taken_as(syntax, function, variable, f"{type_} {given}", f"volatile {type_} {name} = {given};")
+        elif (
+            holder
+            and holder.kind == K.DECLARATIONS
+            and all(map(_is_number, holder.children))
+            and holder.children[0] is variable
+        ):
+            change = (Edit(span(holder)[0], span(holder)[0], "volatile "),)
+        else:
+            continue
+        yield site(f"make `{name}` `volatile`, which hides it from the optimiser", function, variable, change)
+
+
+@rewrite(DEAR)
+def volatile_temporary(syntax: Syntax) -> Iterator[Site]:
+    """`y = (a * b) + c;` becomes `volatile float kept = (a * b); y = kept + c;`, which breaks an idiom apart."""
+    found = []
+    for function, node in syntax.nodes():
+        parent = node.parent
+        if (
+            not parent
+            or parent.kind not in (K.BINARY, K.CALL, K.CONDITIONAL)
+            or parent.is_assignment
+            or is_statement(node)
+        ):
+            continue
+        is_made = uncast(node).kind not in (K.INTEGER, K.FLOAT) and not re.fullmatch(r"-?\w+", node.source)
+        if (
+            is_made
+            and _is_number(node)
+            and node.constant is None
+            and is_pure(node)
+            and (statement := statement_before(node))
+        ):
+            name = syntax.fresh("kept")
+            line = f"volatile {value_type(node.type)} {name} = {node.source};"
+            description = (
+                f"pass {shown(node, 'a value')} through a `volatile` variable, which hides it from the optimiser"
+            )
+            found.append(site(description, function, node, (*syntax.around(statement, [line]), put(node, name))))
+    return iter(sorted(found, key=lambda each: len(each.focus)))
