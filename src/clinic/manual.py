@@ -3,9 +3,7 @@
 import re
 import textwrap
 
-import clinic.builder.rules
-import clinic.runner.gathering
-import clinic.triager.rules  # noqa: F401  (these register every rule)
+import clinic.runner.gathering  # noqa: F401  (it registers every rule)
 from clinic.api import codes
 from clinic.errors import ClinicError
 from clinic.findings.rules import RULES, Rule, suggestion

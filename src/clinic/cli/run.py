@@ -1,9 +1,11 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from clinic.cli.options import reporting, wants_colour, write
+from clinic.cli.options import reporting, seconds, wants_colour, write
+from clinic.cli.triage import Progress
 from clinic.findings.model import Finding
 from clinic.findings.text import finding_text
 
@@ -18,26 +20,20 @@ def _announce(finding: Finding) -> None:
 @click.option("--target", metavar="DRIVER", help="Let the program see only this driver; DRIVER:1 is its second device.")
 @click.option("--pass-through", is_flag=True, help="Only report: let calls that break a rule reach the driver.")
 @click.option("--break", "trap", is_flag=True, help="Raise SIGTRAP at the first error, for a debugger to stop at.")
+@click.option("--heal", is_flag=True, help="Try each build in a worker first, and build a workaround if it crashes.")
+@click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
+@seconds("--budget", None, "The time for one triage: 15 s after a crash, 120 s for --heal.")
+@click.option("--bundle", metavar="DIR", help="The folder for its results, in place of NAME.bundle.")
 @reporting
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="PROGRAM [ARGS]...")
-def run(
-    *,
-    command: tuple[str, ...],
-    target: str | None,
-    pass_through: bool,
-    trap: bool,
-    format: str,
-    output: Path | None,
-    select: list[str],
-    ignore: list[str],
-) -> None:
+def run(*, trap: bool, bundle: str | None, format: str, output: Path | None, **options: Any) -> None:
     """Run an OpenCL program, unchanged, and say what went wrong.
 
     The results go to standard error. The exit status is the program's own; if that is 0, it is 1 after an error.
     """
     from clinic.runner.run import run
 
-    on_break = _announce if trap else None
-    report = run(command, target=target, pass_through=pass_through, on_break=on_break, select=select, ignore=ignore)
+    progress = Progress(is_in_place=False) if output or format == "text" else None  # the results may go there too
+    report = run(on_break=_announce if trap else None, bundle=bundle or True, on_progress=progress, **options)
     write(report, format, output, sys.stderr)
     sys.exit(report.exit_status)

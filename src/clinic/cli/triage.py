@@ -14,14 +14,15 @@ _QUIET = 5.0  # seconds between two lines of one kind, where they cannot replace
 
 
 class Progress:
-    """One line on a terminal, and a line now and then elsewhere."""
+    """One line that changes in place, or a line now and then."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_in_place: bool) -> None:
+        self._is_in_place = is_in_place
         self._last = "", 0.0
 
     def __call__(self, text: str) -> None:
         kind, now = text.partition(":")[0], time.monotonic()
-        if sys.stderr.isatty():
+        if self._is_in_place:
             click.echo(f"\r\x1b[K{printable(text and f'clinic: {text}')}", err=True, nl=False)
         elif text and (kind != self._last[0] or now > self._last[1] + _QUIET):
             click.echo(printable(f"clinic: {text}"), err=True)
@@ -48,7 +49,7 @@ def _triaging(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _finish(work: Callable[..., Report], *, format: str, output: Path | None, **options: Any) -> None:
-    progress = Progress()
+    progress = Progress(is_in_place=sys.stderr.isatty())
     try:
         report = work(on_progress=progress, **options)
     finally:

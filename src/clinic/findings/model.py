@@ -35,6 +35,7 @@ class Detail:
 
     title: str
     text: str
+    is_aside: bool = False  # the text format leaves it out
 
 
 @dataclass(frozen=True)

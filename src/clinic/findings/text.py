@@ -55,7 +55,7 @@ class _Writer:
         yield heading + self.paint("strong", f": {printable(finding.message)}{times}")
         yield from self.places(finding, main)
         for detail in finding.details:
-            yield from self.detail(detail)
+            yield from () if detail.is_aside else self.detail(detail)
         if finding.help:
             yield self.field("help", finding.help + " (`--fix` does this)" * bool(finding.fix and finding.fix.safe))
         if finding.spec and finding.severity != "note":

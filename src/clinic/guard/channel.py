@@ -93,6 +93,9 @@ class Channel:
     def adopt(self, handle: int, kind: Kind) -> int:
         return self._ask(Op.ADOPT, handle, kind).value
 
+    def stand_in(self, identity: int, handle: int, options: str) -> None:
+        self._ask(Op.STAND_IN, identity, handle, os.fsencode(options))
+
     def module_at(self, address: int) -> str:
         return os.fsdecode(self._ask(Op.MODULE, address, 0).payload)
 

@@ -50,7 +50,8 @@ class Op(IntEnum):
     FIND = 10  # the ids of the handles in the payload
     ADOPT = 11  # handle `a` as an object of kind `b` that was made out of the guard's sight
     MODULE = 12  # the file that holds address `a`
-    VERDICT = 13  # `a` is made of `Answer` bits; with STOP, the call gives `status` and the result `b`
+    STAND_IN = 13  # the program with id `a` is built as the one with handle `b`; the payload is the options
+    VERDICT = 14  # `a` is made of `Answer` bits; with STOP, the call gives `status` and the result `b`
 
 
 class Answer(IntEnum):

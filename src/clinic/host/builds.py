@@ -2,8 +2,9 @@
 
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from clinic.findings.model import Finding
 from clinic.guard.channel import words
 from clinic.host.call import Site
 from clinic.host.objects import Device, Object
@@ -22,9 +23,12 @@ _MOST_STRINGS = 1 << 20
 class Parsed:
     """A source on its way through the front end."""
 
-    def __init__(self, process: Process, unit: Unit, device: Device) -> None:
+    def __init__(self, process: Process, unit: Unit, device: Device, sites: list[Site]) -> None:
         self.unit = unit
+        self.sites = sites
         self.device = device.root
+        self.device_name = device.name
+        self.library = device.library
         self.signatures: Future[dict[str, Signature] | None] = process.front_end.signatures(unit)
 
 
@@ -38,6 +42,14 @@ class Examined:
         self.flaws: Future[list[Flaw]] = process.front_end.flaws_later(unit, process.rules)
 
 
+class Remedy(NamedTuple):
+    """What the driver is to build in the place of a source that it would crash on."""
+
+    source: bytes
+    options: str
+    refusal: Finding | None = None  # why that is only an error
+
+
 class Build:
     def __init__(self, source: bytes | None = None) -> None:
         self.source = source
@@ -46,6 +58,7 @@ class Build:
         self.succeeded = False  # and made an executable, as far as its own result showed
         self.parsed: list[Parsed] = []  # one for each kind of device, and for each source that was linked in
         self.pending: HeldCall | None = None  # a build that goes on in the background
+        self.remedy: Remedy | None = None
 
 
 class Program(Object):
@@ -116,7 +129,7 @@ def note_build_start(call: "HeldCall") -> None:
             unit = Unit(
                 build.source, build.options, process.directory, _dialect(device), _headers(call), is_whole=is_whole
             )
-            build.parsed.append(Parsed(process, unit, device))
+            build.parsed.append(Parsed(process, unit, device, sites_of(program, call)))
             _examine(process, unit, sites_of(program, call))
 
 

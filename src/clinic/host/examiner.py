@@ -18,6 +18,7 @@ from clinic.host.held import HeldCall
 from clinic.host.ledger import Incident, Ledger
 from clinic.host.problem import Check, Problem, checks_for
 from clinic.host.process import Process
+from clinic.host.stand_ins import stand_in
 from clinic.targets.drivers import Target
 
 INTERNAL_ERROR = register(
@@ -44,6 +45,7 @@ class Policy(NamedTuple):
     target: Target | None = None
     on_first_error: Callable[[Process, Ledger, Incident], None] | None = None  # then the call traps
     cache: bool = True
+    heal: Callable[[Process, builds.Parsed], builds.Remedy | None] | None = None
 
 
 class _Verdict(NamedTuple):
@@ -119,6 +121,7 @@ class Examiner:
             return self._answer_in_place(call, *narrowed)
         if call.name in _BUILD_FAILURES:
             builds.note_build_start(call)
+            self._heal(call)
         if call.name == "clSetKernelArg" and rules.arguments.binds_no_buffer(call):
             self.ledger.record_null_binding(call)
         if call.function.is_command and call.kernel:
@@ -127,6 +130,11 @@ class Examiner:
             return _Verdict(Answer.FOLLOW)
         self.ledger.record_success(call)
         return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
+
+    def _heal(self, call: HeldCall) -> None:
+        if (heal := self._policy.heal) and (program := call.object("program", builds.Program)):
+            remedies = (heal(self.process, parsed) for parsed in program.build.parsed if parsed.unit.is_whole)
+            stand_in(program, next(filter(None, remedies), None))
 
     def _pass(self, is_cacheable: bool) -> _Verdict:
         return _Verdict(Answer.REMEMBER if is_cacheable and self._policy.cache else Answer.PASS)

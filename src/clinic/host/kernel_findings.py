@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from clinic.findings.model import Detail, Finding, Related
+from clinic.findings.model import Detail, Finding, Location, Related
 from clinic.host.builds import Examined
 from clinic.host.call import Site
 from clinic.host.origins import Origins
 from clinic.host.places import Places, is_library, is_librarys
 from clinic.host.process import Process
 from clinic.kernel.model import Flaw, Unit
-from clinic.kernel.reporting import Reporter
+from clinic.kernel.reporting import Locator, Reporter
 from clinic.kernel.rules.incomplete import MISSING, NOT_CHECKED
 
 
@@ -30,10 +30,16 @@ class KernelWriter:
         self._origins: dict[tuple[str, ...], Origins] = {}
 
     def _reporter(self, unit: Unit, sites: Iterable[Site]) -> Reporter:
+        return Reporter(unit.source, self.locator(unit, sites))
+
+    def place(self, site: Site) -> Location | None:
+        return next(iter(self._places.users(self._process.region.stack(site.native, site.script), site.function)), None)
+
+    def locator(self, unit: Unit, sites: Iterable[Site]) -> Locator:
         stacks = (self._process.region.stack(site.native, site.script) for site in sites)
         files = tuple(dict.fromkeys(file for stack in stacks for file in self._places.files(stack)))
         origins = self._origins.setdefault((unit.directory, *files), Origins(list(files), [unit.directory]))
-        return Reporter(unit.source, origins.locator(unit.source))
+        return origins.locator(unit.source)
 
     def explain(self, finding: Finding, unit: Unit, flaws: list[Flaw], sites: list[Site]) -> None:
         """Adds our front end's errors to the finding for a build that failed."""

@@ -109,6 +109,17 @@ class Device(Object):
         """Of sub-buffers, in bytes."""
         return max(self.number("CL_DEVICE_MEM_BASE_ADDR_ALIGN") // 8, 1)
 
+    @property
+    def library(self) -> str:
+        """The driver's file, by where the table that each of its objects starts with leads."""
+
+        def find() -> str:
+            channel = self.process.channel
+            table = channel.read_words(self.handle, 1) or (0,)
+            return channel.module_at(table[0]) or channel.module_at((channel.read_words(table[0], 2) or (0, 0))[1])
+
+        return self.process.fact((self.root, "library"), find)
+
     @cached_property
     def root(self) -> int:
         """The handle of the device that this one is a part of, or its own."""

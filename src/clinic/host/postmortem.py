@@ -89,6 +89,7 @@ class Death(NamedTuple):
     in_flight: Call | None
     event: str  # such as "crashed with SIGSEGV"
     launches: list[Launched]
+    build: Build | None  # that the driver was compiling
 
 
 def signal_name(number: int) -> str:
@@ -231,7 +232,7 @@ class _Examination:
             self.process.region.stack(call.site.native, call.site.script) if call and call.site.native else self.stack
         )
         details = self.details(in_flight, build, with_stack=is_crash)
-        return Death(rule, message, help, call, stack, related, details, owner, in_flight, event, self.launches)
+        return Death(rule, message, help, call, stack, related, details, owner, in_flight, event, self.launches, build)
 
     def whereabouts(self, owner: Owner, frame: Frame | None, call: Call | None) -> str:
         kernel = kernel_name(self.process, call) if call else None

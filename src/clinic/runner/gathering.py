@@ -1,5 +1,6 @@
 """Supervises a program that has started, and gathers the findings of its processes."""
 
+import contextlib
 import signal
 import socket
 import threading
@@ -8,10 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import clinic.triager.rules  # noqa: F401  (it registers the rules)
 from clinic.findings.model import Detail, Finding, Report
 from clinic.host import postmortem
+from clinic.host.builds import Parsed
+from clinic.host.call import Call
 from clinic.host.conclusion import Writer, conclude
 from clinic.host.examiner import INTERNAL_ERROR, Examiner, Policy
+from clinic.host.kernel_findings import KernelWriter
 from clinic.host.ledger import Incident, Ledger
 from clinic.host.places import Places
 from clinic.host.process import Process
@@ -20,6 +25,7 @@ from clinic.host.symbols import Symbolizer
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner import verdict
 from clinic.runner.environment import Setting
+from clinic.runner.wishes import Suspect, Wishes
 
 
 class Gathering:
@@ -38,6 +44,8 @@ class Gathering:
         self._drivers = frozenset(Path(driver.library).name for driver in setting.drivers)
         self._symbolizer = Symbolizer()
         self._lock = threading.Lock()
+        self._crashes: list[tuple[Finding, Suspect]] = []  # of compilers
+        self._triaged: Report | None = None
 
     def supervise(
         self, listener: socket.socket, front_end: FrontEnd, rules: frozenset[str], **policy: Any
@@ -46,6 +54,47 @@ class Gathering:
         return Supervisor(
             listener, front_end, Policy(rules, on_first_error=on_first_error, **policy), self.process_ended
         )
+
+    def suspect(self, process: Process, parsed: Parsed, launch: Call | None = None) -> Suspect:
+        writer = KernelWriter(process, Places(self._symbolizer, process.directory))
+        group = (
+            launch.words("local_work_size")[: launch["work_dim"]] if launch and launch.get("local_work_size") else None
+        )
+        return Suspect(parsed, writer.locator(parsed.unit, parsed.sites), writer.place(parsed.sites[-1]), group)
+
+    def _note_compilers_crash(
+        self, process: Process, death: postmortem.Death, found: list[tuple[object, Finding]]
+    ) -> None:
+        crash = next((finding for _, finding in found if finding.rule == postmortem.CRASH.name), None)
+        sources = [parsed for parsed in death.build.parsed if parsed.unit.is_whole] if death.build else []
+        if crash and sources:
+            launches = [
+                call
+                for call in (death.in_flight, *(each.call for each in death.launches[-1:]))
+                if call and "work_dim" in call
+            ]
+            self._crashes.append((crash, self.suspect(process, sources[-1], next(iter(launches), None))))
+
+    def triage(self, wishes: Wishes) -> None:
+        """Of the first crash of a compiler."""
+        for crash, suspect in self._crashes[:1]:
+            from clinic.runner.suspects import after_crash
+
+            with contextlib.suppress(KeyboardInterrupt):
+                if report := after_crash(crash, suspect, wishes):
+                    self.add(report.findings, report)
+
+    def add(self, findings: list[Finding], report: Report | None) -> None:
+        """Triage's findings replace what the run says at the same places, which assumes that the build went well."""
+        places = {(finding.rule, finding.location) for finding in findings}
+        others = [pair for pair in self.findings if (pair[1].rule, pair[1].location) not in places]
+        causes = [(finding.message, finding) for finding in findings if finding.blame == "kernel"]
+        self.findings = [
+            *causes,
+            *others,
+            *((finding.message, finding) for finding in findings if finding.blame != "kernel"),
+        ]
+        self._triaged = self._triaged or report
 
     def first_error(self, process: Process, ledger: Ledger, incident: Incident) -> None:
         self.trapped = True
@@ -64,6 +113,8 @@ class Gathering:
         try:
             death = None if is_running or is_trap else postmortem.examine(process, places, self._drivers, status)
             found = conclude(process, examiner.ledger, places, death, status)
+            if death:
+                self._note_compilers_crash(process, death, found)
         except Exception as error:  # the program may have overwritten the memory that it shares with us
             failure = verdict.note(INTERNAL_ERROR, f"Clinic failed to report on process {process.pid}: {error!r}")
             failure.details.append(Detail("traceback", traceback.format_exc()))
@@ -95,4 +146,8 @@ class Gathering:
         is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
         wanted = verdict.merged([(subject, finding) for subject, finding in findings if finding.rule in rules])
         status = self.status if self.status >= 0 else 128 - self.status
-        return verdict.report(wanted, status, self.calls, is_complete=is_complete)
+        report = verdict.report(wanted, status, self.calls, is_complete=is_complete)
+        if triaged := self._triaged:
+            report.reduction, report.workaround, report.bundle = triaged.reduction, triaged.workaround, triaged.bundle
+            report.is_triage = True
+        return report

@@ -6,7 +6,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from clinic.errors import ClinicError
 from clinic.findings.model import Finding, Report
@@ -14,8 +14,12 @@ from clinic.findings.rules import selection
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
 from clinic.runner.environment import prepare
+from clinic.runner.wishes import Wishes
 from clinic.targets.drivers import find_target
 from clinic.workers.keeper import Keeper
+
+if TYPE_CHECKING:
+    from clinic.runner.healing import Healer
 
 Stream = IO[Any] | int | None
 
@@ -40,6 +44,12 @@ def _rules(select: Collection[str], ignore: Collection[str]) -> frozenset[str]:
     return selection(select, ignore)
 
 
+def _healer(wishes: Wishes) -> "Healer":
+    from clinic.runner.healing import Healer
+
+    return Healer(wishes)
+
+
 def run(
     command: Sequence[str | os.PathLike[str]],
     *,
@@ -54,6 +64,11 @@ def run(
     stdin: Stream = None,
     stdout: Stream = None,
     stderr: Stream = None,
+    heal: bool = False,
+    triage: bool = True,
+    budget: float | None = None,
+    bundle: str | os.PathLike[str] | bool = False,
+    on_progress: Callable[[str], None] | None = None,
 ) -> Report:
     """Runs a program to its end, and says what went wrong in it.
 
@@ -61,6 +76,10 @@ def run(
     same. With `on_break`, that function is given the first error, and the program then gets SIGTRAP. Without `cache`,
     the rules see every call, which is slow and finds the same. The rest is as for `subprocess.run`, except that
     streams must be files, not pipes.
+
+    With `triage`, a compiler's crash is triaged for `budget` seconds. With `heal`, each build is tried in a worker
+    first, and a workaround takes its place if it crashes. Their bundle goes to the folder `bundle`, or for True to
+    `NAME.bundle`, and `on_progress` is given a line of text now and then.
 
     Raises `ClinicError` if the program cannot be started, or a target or a rule does not exist.
     """
@@ -71,6 +90,7 @@ def run(
     base = os.environ if env is None else env
     chosen = find_target(target, base) if target else None
     rules = _rules(select, ignore) if select or ignore else None
+    wishes = Wishes(base, budget, bundle, on_progress)
     with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
         setting = prepare(keeper, base, chosen)
         listener.bind(str(setting.socket))
@@ -88,12 +108,20 @@ def run(
 
             rules = _rules((), ()) if rules is None else rules
             state = Gathering(child.pid, setting, on_break)
+            healer = _healer(wishes) if heal else None
+            remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
             supervisor = state.supervise(
-                listener, front_end, rules, pass_through=pass_through, target=chosen, cache=cache
+                listener, front_end, rules, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
             )
             try:
                 state.status = child.wait()
             finally:
                 state.ended.set()
+                if healer:
+                    healer.close()
                 supervisor.close()
+    if healer:
+        state.add(healer.findings, next(iter(healer.reports), None))
+    if triage:
+        state.triage(wishes)
     return state.report(setting, rules)

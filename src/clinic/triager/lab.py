@@ -4,11 +4,12 @@ import queue
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from clinic.builder.spread import cores
+from clinic.errors import ClinicError
 from clinic.kernel.edits import encoded
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Unit
@@ -20,8 +21,8 @@ _T = TypeVar("_T")
 _MOST_LANES = 16
 
 
-class OutOfTime(Exception):
-    """The budget is spent."""
+class OutOfTime(ClinicError):
+    """The budget is spent, or the lab was closed."""
 
 
 class Program(NamedTuple):
@@ -104,7 +105,7 @@ class Lab:
     @property
     def time_left(self) -> float | None:
         """Raises `OutOfTime` if there is none."""
-        if time.monotonic() >= self.deadline:
+        if self.is_closed or time.monotonic() >= self.deadline:
             raise OutOfTime
         return None if self.deadline == float("inf") else self.deadline - time.monotonic()
 
@@ -118,13 +119,15 @@ class Lab:
             finally:
                 self._idle.put(lane)
 
+        if self.is_closed:
+            raise OutOfTime
         return self._pool.submit(in_lane)
 
     def each(self, work: Callable[..., _T], items: Iterable[Any], *arguments: Any) -> list[_T]:
         futures = [self.submit(work, item, *arguments) for item in items]
         try:
             return [future.result(self.time_left) for future in futures]
-        except TimeoutError:
+        except (TimeoutError, CancelledError):
             raise OutOfTime from None
         finally:
             if [future for future in futures if not future.done() and not future.cancel()]:

@@ -30,15 +30,6 @@ HEALED = target_rule(
     Without Clinic the program still fails, until the patch is applied.
     """,
 )
-UNHEALED = target_rule(
-    "not-healed",
-    "error",
-    "unknown",
-    """Under `clinic run --heal`, a source would have taken the program down, and no workaround was found.
-
-    The build fails with `CL_BUILD_PROGRAM_FAILURE` instead, and its log says why.
-    """,
-)
 BUNDLE = target_rule(
     "bundle", "note", "unknown", """Where the bundle is, and which of its files hold your full source."""
 )

@@ -84,9 +84,10 @@ static void give_status(Record *call, const word *arguments, int32_t status, wor
     if (pointer) peek(pointer, &status, sizeof status);
 }
 
-static void call_driver(Record *call, Real real, word *arguments) {
+static void call_driver(Record *call, Real real, word *arguments, word caller) {
     const Function *function = &functions[call->function];
     Callback *callback = wrap_callback(call, arguments);
+    use_stand_in(call->function, arguments);
     if (function->action == ACTION_RELEASE) {
         pthread_mutex_lock(&table_lock);
         before_driver(call);
@@ -101,6 +102,7 @@ static void call_driver(Record *call, Real real, word *arguments) {
     if (theirs && status != UNWRITTEN) *theirs = status;
     call->status = function->returns_status ? (int32_t)call->result : status == UNWRITTEN ? 0 : status;
     if (callback) callback_call_returned(callback, call->status);
+    hide_stand_ins(call, arguments, caller);
 }
 
 /* The loader's first call loads every driver, which may as well happen while the supervisor is still starting. */
@@ -111,7 +113,7 @@ static void load_drivers(Record *call, Real real) {
     call->phase = PHASE_CHECKING;
 }
 
-static word unchecked(unsigned number, const word *arguments, Real real) {
+static word unchecked(unsigned number, word *arguments, Real real) {
     if (mode == MODE_ON && !thread.talking) {
         region->header.skipped++;
         region->header.blind = 1;
@@ -121,6 +123,7 @@ static word unchecked(unsigned number, const word *arguments, Real real) {
         give_status(&call, arguments, CL_INVALID_OPERATION, 0);
         return call.result;
     }
+    use_stand_in(number, arguments);
     thread.depth++;
     thread.entered = number + 1;
     word result = invoke(real, arguments);
@@ -161,7 +164,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
         memcpy(arguments, call->arguments, sizeof call->arguments);
     } else {
         errno = saved_errno;
-        call_driver(call, real, arguments);
+        call_driver(call, real, arguments, caller);
         saved_errno = errno;
     }
     if (function->action == ACTION_LOOK_UP && call->result)

@@ -30,6 +30,7 @@ static void on_event(word event, int32_t status, Callback *callback) {
 }
 
 static void on_built(word handle, Callback *callback) {
+    handle = original_of(handle);
     pthread_mutex_lock(&table_lock);
     Slot *program = find_object(handle);
     int is_known = program && program->made.sequence == callback->call.sequence;

@@ -96,6 +96,8 @@ static int serve_invoke(const Message *request, word *arguments, word caller) {
         memcpy(scratch, arguments + MAX_ARGUMENTS, request->length - MAX_ARGUMENTS * sizeof(word));
         for (unsigned i = 0; i < MAX_ARGUMENTS; i++)
             if (arguments[i] - SCRATCH <= request->b) arguments[i] += (word)scratch - SCRATCH;
+        if (request->a == F_clCreateProgramWithSource) *(word *)arguments[2] += (word)scratch - SCRATCH;
+        use_stand_in(request->a, arguments);
         thread.depth++;
         result = invoke(real, arguments);
         thread.depth--;
@@ -127,6 +129,7 @@ static int serve(const Message *request, void *payload, word caller) {
     case OP_INVOKE: return serve_invoke(request, payload, caller);
     case OP_FIND:
     case OP_ADOPT: return serve_objects(request, payload);
+    case OP_STAND_IN: return reply(add_stand_in(request->a, request->b, payload, request->length), 0, NULL, 0);
     case OP_MODULE:
         if (!dladdr((void *)request->a, &module) || !module.dli_fname) return reply(0, 0, NULL, 0);
         return reply(1, 0, module.dli_fname, strlen(module.dli_fname));

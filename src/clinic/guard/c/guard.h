@@ -99,6 +99,12 @@ typedef struct Callback Callback;
 Callback *wrap_callback(const Record *call, word *arguments);
 void callback_call_returned(Callback *callback, int status);
 
+/* stand_ins.c */
+int add_stand_in(word id, word handle, const char *options, size_t length);
+word original_of(word handle);
+void use_stand_in(unsigned function, word *arguments);
+void hide_stand_ins(const Record *call, const word *arguments, word caller);
+
 /* channel.c */
 int open_channel(int memory);
 void drop_channel_after_fork(void);

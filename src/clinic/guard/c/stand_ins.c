@@ -1,0 +1,86 @@
+/* A program may be built from another source than its own. The user's code keeps the handle that it has, and the driver
+ * is given a stand-in's. Both objects are kept until the program and its kernels are gone. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "guard.h"
+
+#define CL_PROGRAM_REFERENCE_COUNT 0x1160
+#define CL_PROGRAM_SOURCE 0x1164
+#define CL_KERNEL_PROGRAM 0x1194
+
+typedef struct StandIn {
+    struct StandIn *next;
+    word id, original, handle;
+    char options[];
+} StandIn;
+
+static StandIn *all; /* the newest first, which is the one that counts for its program */
+
+/* Takes over one reference to each. A handle of 0 lets the program stand for itself again. */
+int add_stand_in(word id, word handle, const char *options, size_t length) {
+    StandIn *added = calloc(sizeof *added + length + 1, 1);
+    pthread_mutex_lock(&table_lock);
+    Slot *program = object_by_id(id);
+    if (added && program) {
+        *added = (StandIn){all, id, program->handle, handle};
+        memcpy(added->options, options, length);
+        all = added;
+    }
+    pthread_mutex_unlock(&table_lock);
+    if (!program) free(added);
+    return added && program;
+}
+
+word original_of(word handle) {
+    if (!all) return handle;
+    pthread_mutex_lock(&table_lock);
+    StandIn *each = all;
+    while (each && each->handle != handle) each = each->next;
+    word original = each && handle ? each->original : handle;
+    pthread_mutex_unlock(&table_lock);
+    return original;
+}
+
+void use_stand_in(unsigned number, word *arguments) {
+    const Function *function = &functions[number];
+    if (!all || !function->count || function->parameters[0].kind != KIND_PROGRAM) return;
+    if (function->action == ACTION_RETAIN || function->action == ACTION_RELEASE) return;
+    if (number == F_clSetProgramReleaseCallback) return;
+    uint32_t query = number == F_clGetProgramInfo ? arguments[1] : 0;
+    if (query == CL_PROGRAM_SOURCE || query == CL_PROGRAM_REFERENCE_COUNT) return;
+    pthread_mutex_lock(&table_lock);
+    const Slot *program = find_object(arguments[0]);
+    StandIn *each = all;
+    while (each && (!program || each->id != program->id)) each = each->next;
+    if (each && each->handle) {
+        arguments[0] = each->handle;
+        if (number == F_clBuildProgram) arguments[3] = (word)each->options;
+    }
+    pthread_mutex_unlock(&table_lock);
+}
+
+static StandIn *take_unused(void) {
+    pthread_mutex_lock(&table_lock);
+    StandIn **link = &all;
+    for (const Slot *program; *link; link = &(*link)->next)
+        if (!(program = object_by_id((*link)->id)) || program->state == STATE_DEAD) break;
+    StandIn *unused = *link;
+    if (unused) *link = unused->next;
+    pthread_mutex_unlock(&table_lock);
+    return unused;
+}
+
+/* `arguments` are those that the driver was given. */
+void hide_stand_ins(const Record *call, const word *arguments, word caller) {
+    const Function *function = &functions[call->function];
+    if (!all || call->status) return;
+    if (call->function == F_clGetKernelInfo && (uint32_t)arguments[1] == CL_KERNEL_PROGRAM && arguments[3])
+        *(word *)arguments[3] = original_of(*(word *)arguments[3]);
+    int kind = function->action == ACTION_RELEASE ? function->parameters[0].kind : KIND_NONE;
+    for (StandIn *unused; (kind == KIND_PROGRAM || kind == KIND_KERNEL) && (unused = take_unused()); free(unused)) {
+        Real release = real_function(F_clReleaseProgram, caller);
+        if (unused->handle) invoke(release, (word[MAX_ARGUMENTS]){unused->handle});
+        invoke(release, (word[MAX_ARGUMENTS]){unused->original});
+    }
+}
