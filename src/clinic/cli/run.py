@@ -22,7 +22,7 @@ def _announce(finding: Finding) -> None:
 @click.option("--break", "trap", is_flag=True, help="Raise SIGTRAP at the first error, for a debugger to stop at.")
 @click.option("--heal", is_flag=True, help="Try each build in a worker first, and build a workaround if it crashes.")
 @click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
-@seconds("--budget", None, "The time for one triage: 15 s after a crash, 120 s for --heal.")
+@seconds("--budget", None, "The time for one triage: 30 s after a crash, 120 s for --heal.")
 @click.option("--bundle", metavar="DIR", help="The folder for its results, in place of NAME.bundle.")
 @reporting
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="PROGRAM [ARGS]...")

@@ -27,7 +27,7 @@ class Incident:
         self.error = problem.error or rule.error
         self.failed = False  # the call gave the program an error
         self.tolerated = False  # the driver accepted it
-        self.mattered = False  # the program used what it did not get, or died of it
+        self.mattered = problem.matters  # the program used what it did not get, or died of it
         self.consequences: dict[Site, str] = {}
         self.null_bindings: dict[int, Site] = {}  # by kernel: where it was then given no buffer
         self.details: list[Detail] = []

@@ -34,6 +34,7 @@ class Problem(NamedTuple):
     denies: Sequence[Hashable] = ()  # what this failure takes from the program, besides the call's own results
     unless: Hashable = None  # it was only a probe if the program ever achieves this
     probe: bool = False
+    matters: bool = False  # it is no probe, whatever the program does next
     refused: Refused | None = None
 
 

@@ -183,7 +183,8 @@ class Syntax:
     def may_write(self, name: Node) -> bool:
         part = name
         while (above := part.parent) and part is above.children[0]:
-            is_inner = above.kind in (K.MEMBER, K.SUBSCRIPT) and not uncast(part).type.is_pointer
+            selects = above.kind in (K.MEMBER, K.SUBSCRIPT) or (above.kind == K.UNARY and above.operator == "*")
+            is_inner = selects and not uncast(part).type.is_pointer
             if not is_inner and above.kind not in (K.PARENTHESES, K.IMPLICIT):
                 break
             part = above

@@ -23,7 +23,8 @@ from clinic.triager.case import Case
 from clinic.triager.inquiry import Inquiry, Limits
 from clinic.triager.triage import pursued
 
-_BUDGET = 15.0  # seconds
+_BUDGET = 30.0  # seconds
+_REDUCING = 0.4  # of that: the patch matters more here than the last characters
 _SAID_BY_TRIAGE = ("last calls", "stack", "source", "options", "call in flight")
 
 
@@ -87,7 +88,9 @@ def after_crash(crash: Finding, suspect: Suspect, wishes: Wishes) -> Report | No
         with (
             closing(compiler := compiler_of(suspect.parsed, wishes.environment)),
             closing(
-                Inquiry(case_of(suspect), compiler, Limits(wishes.budget or _BUDGET), wishes.on_progress)
+                Inquiry(
+                    case_of(suspect), compiler, Limits(wishes.budget or _BUDGET, reducing=_REDUCING), wishes.on_progress
+                )
             ) as inquiry,
         ):
             symptom = inquiry.observe().symptom

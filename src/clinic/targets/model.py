@@ -105,6 +105,7 @@ class Compiler(ABC):
 
     kind: Literal["driver", "offline"]
     family = ""  # such as `pocl` or `amdgcn`
+    own_options = ""  # that shape the source, and that it is always given
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name

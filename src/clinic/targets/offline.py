@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clinic.errors import ClinicError
-from clinic.kernel.model import Dialect
+from clinic.kernel.model import Dialect, Unit
+from clinic.kernel.options import joined, words_of
 from clinic.targets import failures, quirks
 from clinic.targets.model import About, Broken, Compiler, Job, Outcome, Settings
 from clinic.workers.cell import Cell, Finished, Stopped
@@ -126,6 +127,10 @@ class CommandCompiler(OfflineCompiler):
         if not any("{}" in word for word in self.words[1:]):
             raise ClinicError("the command needs `{}` where the kernel's file goes, as in `--command 'cc -c {}'`")
         super().__init__(Path(self.words[0]).name, settings)
+        self.own_options = joined(word for word in words_of(line) if word.startswith(("-D", "-U", "-I", "-cl-std=")))
+
+    def unit(self, source: bytes, options: str) -> Unit:
+        return super().unit(source, f"{self.own_options} {options}")
 
     def find_out(self) -> About:
         return About(shlex.join(self.words), Dialect())

@@ -20,6 +20,9 @@ COMPILE_AT_LAUNCH = ("pocl", "embedded", "rusticl", "clover")
 BUILD_AFTER_FORK = ("pocl", "embedded", "rusticl", "intel-cpu", "oclgrind")
 # Oclgrind reports on a kernel's mistakes where others run on, and takes thousands of times as long.
 INTERPRETERS = ("oclgrind",)
+# Drivers that give wrong results for what a kernel rule finds, so that nothing can be compared with them. Measured:
+# these give 0 as the size of a dimension beyond the third, where the spec says 1.
+MISRUNNING = dict.fromkeys(("fourth-dimension-size", "dimension-out-of-range"), ("pocl", "embedded", "oclgrind"))
 # NVIDIA's `cl_nv_compiler_options`: the log then has what `ptxas` says of each kernel.
 VERBOSE_OPTIONS = {"nvidia": "-cl-nv-verbose"}
 

@@ -48,6 +48,8 @@ def _as_block(syntax: Syntax, call: Node, helper: Function, body: Node) -> Chang
             if not plain(argument).variable or plain(argument).name in (each.name for each in helper.index[K.VARIABLE]):
                 return None
             names[parameter] = argument.source
+        elif plain(argument).kind == K.STRING and syntax.is_fixed(parameter) and "sizeof" not in body.source:
+            names[parameter] = argument.source
         elif re.search(r"[\[(]", parameter.type.spelling):
             return None
         else:
@@ -73,7 +75,7 @@ def _as_block(syntax: Syntax, call: Node, helper: Function, body: Node) -> Chang
     ]
     block = [f"{value_type(call.type)} {result};"] * bool(result) + block
     if is_statement(call):
-        return (syntax.replaced(call, block),)
+        return (syntax.replaced(call, block if result or label else [syntax.line_break(span(call)[0]).join(block)]),)
     return (*syntax.around(statement, block), put(call, result)) if result else None
 
 

@@ -15,6 +15,7 @@ from clinic.kernel.model import Flaw
 from clinic.targets import catalogue, quirks
 from clinic.targets.clang import ClangCompiler
 from clinic.targets.driver_compiler import DriverCompiler
+from clinic.targets.launches import through_all_stages
 from clinic.targets.model import Broken, Compiler, Job, Outcome
 from clinic.triager.case import Case
 from clinic.triager.judging import Evidence
@@ -27,12 +28,12 @@ from clinic.triager.vendor_macros import vendor_macros
 from clinic.triager.verifying import Verifier
 
 Progress = Callable[[str], None]
-_REDUCING = 0.6  # the share of a budget that is spent when the reduction must give way to the workaround
 
 
 class Limits(NamedTuple):
     budget: float | None = None
     is_whole: bool = True  # other targets are tried, and a workaround is looked for
+    reducing: float = 0.6  # the share of the budget that is spent when the reduction must give way to that
 
 
 def last_stage(compiler: Compiler, case: Case) -> str:
@@ -69,8 +70,8 @@ class Inquiry:
         lab, program, stage = self._lab, self.case.program, last_stage(self.compiler, self.case)
         self._say(f"building on {self.compiler.name}")
         about = self.compiler.about()
-        self.compiler.close()  # from here on only its twins work
-        first = first or lab.do(Lane.build_afresh, program, stage)
+        with contextlib.closing(self.compiler):  # from then on only its twins work
+            first = first or through_all_stages(self.compiler, lab.do(Lane.job, program, stage))
         if not first.failure and isinstance(self.compiler, ClangCompiler) and self.compiler.library:
             first = self._without_libclc(self.compiler, first)
         symptom = observed(lab, program, first.failure.stage if first.failure else stage, first)
@@ -92,22 +93,27 @@ class Inquiry:
         symptom, budget = self.evidence.symptom, self.limits.budget or float("inf")
         assert symptom
         try:
+            self._lab.warm_up(symptom.failure.stage)
             if self.limits.is_whole:
                 self._try_others(budget)
-            self._lab.deadline = self._started + budget * (_REDUCING if self.limits.is_whole else 1)
+            self._lab.deadline = self._started + budget * (self.limits.reducing if self.limits.is_whole else 1)
             self._reduce(symptom, resumed, on_step)
             self._lab.deadline = self._started + budget
             if self.limits.is_whole and not self.evidence.errors:
                 with contextlib.suppress(OutOfTime):
-                    self._search(symptom)
+                    self._search()
         except KeyboardInterrupt:
             self.is_interrupted = True
 
     def _try_others(self, budget: float) -> None:
         self._say("trying the other targets")
         compiler = self.compiler
-        settings = compiler.settings._replace(timeout=min(compiler.settings.timeout, budget / 3))
-        spread = Spread(self._lab.lanes[0].front_end, Job(self.case.stitched.text, self.case.options), launch=False)
+        settings = compiler.settings._replace(timeout=min(compiler.settings.timeout, budget * self.limits.reducing / 2))
+        spread = Spread(
+            self._lab.lanes[0].front_end,
+            Job(self.case.stitched.text, f"{compiler.own_options} {self.case.options}".strip()),
+            launch=False,
+        )
         own = (
             compiler.listing.driver.name
             if isinstance(compiler, DriverCompiler) and len(compiler.devices()) == 1
@@ -130,7 +136,12 @@ class Inquiry:
             if peer.name != compiler.name and not (is_hurried and outcome.status == "hang")
         ]
         self.evidence.peers = [peer.row(outcome) for peer, outcome in results]
-        runners = [(peer, outcome) for peer, outcome in results if peer.kind == "driver" and not outcome.failure]
+        unfit = {family for flaw in self.evidence.flaws for family in quirks.MISRUNNING.get(flaw.rule, ())}
+        runners = [
+            (p, outcome)
+            for p, outcome in results
+            if p.kind == "driver" and not outcome.failure and p.family not in unfit
+        ]
         self._references = [
             peer
             for peer, _ in sorted(runners, key=lambda pair: (pair[0].family in quirks.INTERPRETERS, pair[1].seconds))
@@ -161,6 +172,10 @@ class Inquiry:
         finally:
             self._seconds, self._tests = time.monotonic() - started, lab.tests - tests
             self.evidence.confirmed = reducer.confirmed
+        lab.deadline = float("inf")
+        if reducer.confirmed and symptom.runs == 1 and not symptom.is_hang:
+            again = observed(lab, reducer.confirmed, symptom.failure.stage, reducer.outcome) or symptom
+            self.evidence.symptom = symptom._replace(seen=1 + again.seen, runs=1 + again.runs)
         if reducer.confirmed and symptom.outcome.status == "error":
             self.evidence.remaining_flaws = lab.do(_flaws, reducer.confirmed, lab, True)
 
@@ -171,14 +186,14 @@ class Inquiry:
         reducer.shrink()
         return symptom, reducer.best, reducer.patience
 
-    def _search(self, symptom: Symptom) -> None:
+    def _search(self) -> None:
         assert self.reducer
         self._say("looking for a workaround")
         why_not = "a bundle's kernels are run only with `--trust`" * (not self.case.is_trusted)
         verifier = Verifier(self._lab, self.case.program, self._references, why_not)
         search = Search(self._lab, self.case.program, verifier, self._reduce_another)
         with contextlib.suppress(Broken):
-            if found := search.found(symptom, self.reducer.best, self.reducer.patience):
+            if found := search.found(self.reducer.symptom, self.reducer.best, self.reducer.patience):
                 self.healed = found.program._replace(text=self.case.in_its_style(found.program.text))
                 source, patch = (
                     each.decode(errors="replace")

@@ -8,12 +8,13 @@ from clinic.findings.model import Build, Verdict
 from clinic.findings.rules import RULES
 from clinic.findings.words import counted, quoted
 from clinic.kernel.model import Flaw
-from clinic.kernel.options import language, language_version
+from clinic.kernel.options import language, language_version, words_of
 from clinic.targets.model import About
 from clinic.triager.lab import Program
 from clinic.triager.symptom import Symptom
 
 _FEW_LINES = 2000  # characters that are not blank
+_STANDARD_OPTION = re.compile(r"-[DI]|-cl-(std=|opt-disable$|mad-enable$|(fast-relaxed|finite|unsafe)-math)")
 _UNJUDGED = ("missing-definitions", "not-checked")
 # A compiler may refuse what its device cannot hold, and an offline one what only a driver would add.
 _LIMITS = re.compile(
@@ -85,7 +86,8 @@ class Evidence:
 
     def _doubt_of_refusal(self, symptom: Symptom) -> Judgement | None:
         failure, options = symptom.failure, self.original.options
-        if "OPTIONS" in failure.how or re.search(r"(?i)unknown argument|invalid (value|\w* ?option)", failure.message):
+        needed = words_of((self.confirmed or self.original).options)
+        if "OPTIONS" in failure.how or not all(map(_STANDARD_OPTION.match, needed)):
             return Judgement(
                 "unknown", "the target refuses the options, not the kernel", "check them against its manual"
             )

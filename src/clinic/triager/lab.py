@@ -133,6 +133,11 @@ class Lab:
             if [future for future in futures if not future.done() and not future.cancel()]:
                 self.abandon()
 
+    def warm_up(self, stage: str) -> None:
+        """Starts the target's processes in the background."""
+        for _ in self.lanes:
+            self.submit(Lane.build, Program("kernel void k(void) {}", ""), stage)
+
     def do(self, work: Callable[..., _T], item: Any, *arguments: Any) -> _T:
         return self.each(work, [item], *arguments)[0]
 

@@ -27,6 +27,7 @@ _LARGE = 20_000  # characters, beyond which a test is worth giving up once anoth
 _MANY = 24  # changes, which are tried in bulk whatever their pass
 _SLOW = 0.15  # seconds for a test, beyond which a change that lost the failure is not tried again
 _CONTEXT = 12
+_MOST_ALIASES = 3
 
 
 def formatted(text: str) -> str:
@@ -48,7 +49,7 @@ class Reducer:
     ) -> None:
         """`start` is known to show the symptom."""
         self._lab = lab
-        self._symptom = symptom
+        self.symptom = symptom
         self._parses = parses
         self._on_progress = on_progress
         self._doubts: frozenset[str] = frozenset()
@@ -76,15 +77,25 @@ class Reducer:
     def run(self) -> None:
         """Raises `OutOfTime`, after which `best` is the best so far."""
         self.shrink()
-        while not self.confirm() and self._take_more_care():
-            self._step_back()
+        while True:
+            known = self.symptom.aliases
+            if not self.confirm():
+                if not self._take_more_care():
+                    return
+                self._step_back()
+            elif self.symptom.aliases == known or len(known) >= _MOST_ALIASES:
+                return
+            self._refused.clear()
+            self._futile.clear()
             self._shrink()
 
     def confirm(self) -> bool:
         """Formats the best so far, and sees it fail in a fresh process."""
         candidates = dict.fromkeys((self.best._replace(text=formatted(self.best.text)), self.best))
-        for program in list(candidates)[: 1 if self._symptom.is_hang else 2]:
-            if outcome := self._lab.do(self._symptom.confirmed, program):
+        for program in list(candidates)[: 1 if self.symptom.is_hang else 2]:
+            outcome = self._lab.do(self.symptom.afresh, program)
+            self.symptom = self.symptom.also(outcome)
+            if self.symptom.is_shown_by(outcome):
                 self.best, self.confirmed, self.outcome = program, program, outcome
                 return True
         return False
@@ -95,8 +106,6 @@ class Reducer:
             return False
         self.patience = min(4 * self.patience, self._whole_time)
         self._is_careful = self.patience == self._whole_time
-        self._refused.clear()
-        self._futile.clear()
         return True
 
     def _step_back(self) -> None:
@@ -107,8 +116,8 @@ class Reducer:
 
     def _holds(self, lane: Lane, program: Program) -> bool:
         if self._is_careful:
-            return bool(self._symptom.confirmed(lane, program))
-        return self._symptom.holds(lane, program, self.patience)
+            return self.symptom.is_shown_by(self.symptom.afresh(lane, program))
+        return self.symptom.holds(lane, program, self.patience)
 
     def _test(self, lane: Lane, program: Program, is_thorough: bool) -> bool | None:
         """None if the front end already turns it down."""
@@ -129,10 +138,15 @@ class Reducer:
         """Macros, includes and comments go first, since the tree can be cut only where it is written out."""
         expanded = preprocessed(self._lab.unit(self._current))
         candidates = [Program(expanded, self._current.options).without_options("-[DUI]")] if expanded else []
-        for program in [*candidates, self._current._replace(text=without_comments(self._current.text))]:
-            if self._lab.do(self._holds, program):
-                self._take(program)
+        start = self._current
+        for program in [*candidates, start._replace(text=without_comments(start.text))]:
+            self._current = program
+            if len(program.text) > _LARGE:  # building it whole takes long, and a cut that holds shows as much
+                self._run_pass(passes.BY_NAME["kernels"])
+            if self._current != program or self._lab.do(self._holds, program):
+                self._take(self._current)
                 break
+            self._current = start
         self._doubts = (self._lab.on_tree(doubts, self._current, True) or frozenset()) if self._parses else frozenset()
 
     def _shrink(self) -> None:

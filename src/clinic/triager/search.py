@@ -207,9 +207,9 @@ class Search:
         tried: set[Plan] = set()
         recipes = (self._plans(recipe, start, reduced) for recipe in self._recipes(reduced, patience))
         # The reduction may have removed what a rewrite needs, so in the end each is tried on the original itself.
-        for plans in itertools.chain(
-            recipes, ([(Step(name),)] for name in sorted(REWRITES, key=lambda name: REWRITES[name][0]))
-        ):
+        blind = sorted(REWRITES, key=lambda name: REWRITES[name][0])
+        blindly = [*([(Step(name),)] for name in blind), *([(Step("inline"), Step(name))] for name in blind)]
+        for plans in itertools.chain(recipes, blindly):
             for plan in (each for each in plans if each not in tried):
                 tried.add(plan)
                 result = self._lab.do(self._rewritten, plan, start)

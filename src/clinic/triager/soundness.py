@@ -1,5 +1,6 @@
 """What would let a vendor turn a reproducer down. A reduction may lose such doubts, and never gain one."""
 
+import re
 from collections.abc import Iterator
 
 from clinic.findings.rules import RULES
@@ -71,7 +72,7 @@ def doubts(tree: Tree, is_thorough: bool) -> frozenset[str]:
     wanted = frozenset(RULES if is_thorough else ())
     flaws = examine(tree, wanted) if is_thorough or tree.has_errors else []
     found = {flaw.message if flaw.is_refusal else flaw.rule for flaw in flaws if RULES[flaw.rule].blame != "driver"}
-    found |= {"no kernel"} if b"kernel" not in tree.unit.source or (is_thorough and not tree.kernels) else set()
+    found |= {"no kernel"} if not re.search(rb"\b(__)?kernel\b", tree.unit.source) else set()
     if is_thorough and not tree.has_errors:
         syntax = Syntax(tree)
         found |= {

@@ -10,6 +10,7 @@ from clinic.triager.lab import Lab, Lane, Program
 
 _STEADY, _THOROUGH = 3, 12  # runs
 _MOST_TRIES = 8
+_LONG = 4.0  # seconds
 
 
 class Symptom(NamedTuple):
@@ -18,6 +19,7 @@ class Symptom(NamedTuple):
     seen: int  # in so many
     runs: int
     is_shifting: bool = False  # it crashes at one stage, but each time elsewhere, as after a corrupted heap
+    aliases: frozenset[str] = frozenset()  # signatures that a kernel with this one has had in another process
 
     @property
     def is_hang(self) -> bool:
@@ -32,24 +34,37 @@ class Symptom(NamedTuple):
     def is_shown_by(self, outcome: Outcome) -> bool:
         if self.is_shifting and outcome.failure:
             return (outcome.status, outcome.failure.stage) == (self.outcome.status, self.failure.stage)
-        return outcome.signature == self.failure.signature
+        return outcome.signature in (self.failure.signature, *self.aliases)
 
     def holds(self, lane: Lane, program: Program, timeout: float | None = None) -> bool:
         return any(self.is_shown_by(lane.build(program, self.failure.stage, timeout)) for _ in range(self.tries))
 
-    def confirmed(self, lane: Lane, program: Program) -> Outcome | None:
+    def afresh(self, lane: Lane, program: Program) -> Outcome:
         """In a fresh process, with the whole time limit."""
-        outcomes = (lane.build_afresh(program, self.failure.stage) for _ in range(self.tries))
-        return next(filter(self.is_shown_by, outcomes), None)
+        for _ in range(self.tries):
+            if self.is_shown_by(outcome := lane.build_afresh(program, self.failure.stage)):
+                break
+        return outcome
+
+    def also(self, outcome: Outcome) -> "Symptom":
+        """For the outcome of a kernel that has shown this symptom. Where a stray pointer leads depends on the heap."""
+        is_alike = (
+            outcome.failure
+            and outcome.status == self.outcome.status == "crash"
+            and outcome.failure.stage == self.failure.stage
+        )
+        return self._replace(aliases=self.aliases | {outcome.signature or ""}) if is_alike else self
 
 
 def observed(lab: Lab, program: Program, stage: str, first: Outcome) -> Symptom | None:
     """Builds in fresh processes: a few times if they agree on a failure, and otherwise enough to measure how often.
 
-    A hang is not waited for again here, since its reduced kernel will be.
+    A failure that takes long is not waited for again here, since its reduced kernel will be.
     """
     outcomes = [first]
-    for runs in (_STEADY, _THOROUGH) if first.status != "hang" else ():
+    for runs in (
+        (_STEADY, _THOROUGH) if not (first.failure and first.seconds > _LONG) and first.status != "hang" else ()
+    ):
         outcomes += lab.each(Lane.build_afresh, [program] * (runs - len(outcomes)), stage)
         if first.failure and all(each.signature == first.signature for each in outcomes):
             break

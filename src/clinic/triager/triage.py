@@ -18,7 +18,6 @@ from clinic.findings.sources import remember
 from clinic.findings.words import quoted
 from clinic.kernel.edits import encoded
 from clinic.kernel.frontend import FrontEnd
-from clinic.kernel.options import joined, words_of
 from clinic.kernel.sources import File
 from clinic.kernel.stitching import Stitched
 from clinic.targets import catalogue
@@ -115,9 +114,6 @@ def _inquire(
     settings, wanted = Settings.here(timeout, memory, env), selection(select, ignore)
     notes: list[Finding] = []
     compiler: Compiler | None = CommandCompiler(command, settings) if command else None
-    if isinstance(compiler, CommandCompiler):  # our front end must see the source as that compiler does
-        own = [word for word in words_of(command or "") if word.startswith(("-D", "-U", "-I", "-cl-std="))]
-        options = f"{joined(own)} {options}".strip()
     if os.path.isdir(path):
         case, stored_target, notes = _opened(path, options, trust=trust)
         if not (target := target or stored_target) and not compiler:
@@ -126,7 +122,8 @@ def _inquire(
             )
     else:
         file = kernel_file(path)
-        case = Case(f"{Path(path).stem}.bundle", Stitched(file, options, settings.directory), options)
+        stitched = Stitched(file, f"{compiler.own_options if compiler else ''} {options}", settings.directory)
+        case = Case(f"{Path(path).stem}.bundle", stitched, options)
     compiler = compiler or (catalogue.resolve_one(target, settings) if target else None)
     compiler, first = (compiler, None) if compiler else _worst(case, settings)
     with closing(compiler), closing(Inquiry(case, compiler, Limits(budget, is_whole), on_progress)) as inquiry:

@@ -80,14 +80,15 @@ class Verifier:
         self._lab = lab
         self._original = original
         self._references = references
-        self._why_not = why_not or "no other driver here builds the original" * (not references)
+        self._why_not = why_not or "no other driver here can be relied on for the original" * (not references)
         self._expected: dict[tuple[str, tuple[_Trial, ...]], dict[_Trial, Run]] = {}
 
     def _on(
         self, lane: Lane, compiler: Compiler, program: Program, trials: Sequence[_Trial], times: int = 1
     ) -> dict[_Trial, Run | None] | None:
         with lane.using(compiler) as twin:
-            return _runs(twin, program, trials, times)
+            own = self._lab.compiler.own_options
+            return _runs(twin, program._replace(options=f"{own} {program.options}".strip()), trials, times)
 
     def _original_on(self, reference: Compiler, trials: Sequence[_Trial]) -> dict[_Trial, Run]:
         key = reference.name, tuple(trials)
@@ -110,34 +111,39 @@ class Verifier:
             :_MOST_KERNELS
         ]
         trials = [_Trial(shape, variant, launch_of(shape, variant)) for shape in shapes for variant in VARIANTS]
-        usable = (each for each in self._references if trials and self._original_on(each, trials))
-        if not (reference := next(usable, None)):
-            return Verified("built", only_built + "its kernels do not run on made-up arguments")
-        expected = self._original_on(reference, trials)
-        runners = [reference, *[target] * (target.kind == "driver")]
-        here, *there = lab.each(self._on, runners, program, list(expected))
-        if (
-            here is None
-            or None in there
-            or not all((run := here.get(t)) and same(t.shape, expected[t], run) for t in expected)
-        ):
-            return None
+        is_run = False
+        for reference in (each for each in self._references if trials and self._original_on(each, trials)):
+            is_run = True
+            expected, runners = self._original_on(reference, trials), [reference, *[target] * (target.kind == "driver")]
+            here, *there = lab.each(self._on, runners, program, list(expected))
+            if here is None or None in there:
+                return None
+            changed = [t for t in expected if not ((run := here.get(t)) and same(t.shape, expected[t], run))]
+            if not changed:
+                return self._on_target(reference, there[0] if there else None, trials)
+            if not self._are_unportable(changed, reference, trials):  # else it may be this driver that is wrong
+                return None
+        return None if is_run else Verified("built", only_built + "its kernels do not run on made-up arguments")
+
+    def _on_target(
+        self, reference: Compiler, runs: dict[_Trial, Run | None] | None, trials: list[_Trial]
+    ) -> Verified | None:
+        target, expected = self._lab.compiler, self._original_on(reference, trials)
         kernels = quoted(dict.fromkeys(trial.shape.name for trial in expected))
         compared = f"{kernels} gave the original's results on `{reference.name}`, in {counted(len(expected), 'run')}"
-        if not there:
+        if runs is None:
             return Verified("ran", f"{compared}; it builds on `{target.name}`, which runs nothing")
-        on_target = {trial: run for trial, run in (there[0] or {}).items() if trial.variant != EXTREME}
+        on_target = {trial: run for trial, run in runs.items() if trial.variant != EXTREME}
         differing = [t for t, run in on_target.items() if not run or not same(t.shape, expected[t], run, _OTHER_DRIVER)]
-        if differing and not self._are_unportable(differing, expected, reference, trials):
+        if differing and not self._are_unportable(differing, reference, trials):
             return None
         if len(differing) == len(on_target):
             return Verified("built", f"{compared}; it builds on `{target.name}`, where no launch could be compared")
         return Verified("ran", f"{compared}, and the same on `{target.name}`")
 
-    def _are_unportable(
-        self, differing: list[_Trial], expected: dict[_Trial, Run], reference: Compiler, trials: list[_Trial]
-    ) -> bool:
+    def _are_unportable(self, differing: list[_Trial], reference: Compiler, trials: list[_Trial]) -> bool:
         """Whether the original's own results differ between drivers in all these launches."""
+        expected = self._original_on(reference, trials)
         others = [self._original_on(each, trials) for each in self._references if each is not reference]
         return all(
             any(

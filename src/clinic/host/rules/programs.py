@@ -172,7 +172,7 @@ def build_failed(call: HeldCall) -> Problem | None:
     program = call.object("program", Program) or made_program(call)
     build = program.build if program else None
     if build and build.remedy and (refusal := build.remedy.refusal):
-        return Problem(refusal.message, refusal.help or "", details=refusal.details, blame=refusal.blame)
+        return Problem(refusal.message, refusal.help or "", details=refusal.details, blame=refusal.blame, matters=True)
     details = [Detail("options", build.options)] if build and build.options else []
     details += _logs(program, call)
     related = program.history() if program and call.name != "clLinkProgram" else []

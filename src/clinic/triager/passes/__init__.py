@@ -21,8 +21,9 @@ class Pass(NamedTuple):
 
 # The largest cuts come first.
 ON_TREE = [
-    Pass(declarations.unused, is_coarse=True),
     Pass(declarations.kernels, is_coarse=True),
+    Pass(declarations.unused, is_coarse=True),
+    Pass(declarations.unmentioned, is_coarse=True),
     Pass(declarations.helper_as_kernel, in_bulk=False),
     Pass(statements.statements),
     Pass(statements.dead_variables),

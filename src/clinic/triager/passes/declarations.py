@@ -28,10 +28,12 @@ def unused(syntax: Syntax) -> Iterator[Change]:
 
 
 def kernels(syntax: Syntax) -> Iterator[Change]:
-    """Each kernel, and whatever else nothing mentions.
+    """`kernel void a() {…} kernel void b() {…}` becomes `kernel void b() {…}`."""
+    return ((Edit(item.start, item.end),) for item in syntax.items if item.is_kernel)
 
-    `kernel void a() {…} kernel void b() {…}` becomes `kernel void b() {…}`.
-    """
+
+def unmentioned(syntax: Syntax) -> Iterator[Change]:
+    """Each declaration that no other mentions, where one that no kernel needs is the cause."""
     mentioned = {name for item in syntax.items for name in item.mentions}
     return ((Edit(item.start, item.end),) for item in syntax.items if not item.names & mentioned)
 

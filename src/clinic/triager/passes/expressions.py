@@ -89,7 +89,7 @@ def by_variables(syntax: Syntax) -> Iterator[Change]:
 
 def by_operands(syntax: Syntax) -> Iterator[Change]:
     """`f(a + b, c)` becomes `f(a, c)`, or `c`; `v[i]` becomes `*v`; and `x = f();` becomes `f();`."""
-    for _, node in syntax.nodes(K.BINARY, K.COMPOUND_ASSIGNMENT, K.UNARY):
+    for _, node in syntax.nodes(K.BINARY, K.COMPOUND_ASSIGNMENT, K.UNARY, K.PARENTHESES):
         if is_statement(node):
             yield from ((put(node, each.source),) for each in reversed(node.children) if not uncast(each).variable)
     for _, node in _values(syntax):

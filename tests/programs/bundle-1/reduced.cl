@@ -1,0 +1,4 @@
+kernel void k(int n) {
+    constant char *f = "%d";
+    printf(f, n);
+}

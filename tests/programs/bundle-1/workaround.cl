@@ -1,0 +1,1 @@
+kernel void k(int n) {  printf("%d\n", n); }
