@@ -61,7 +61,7 @@ class Generator:
             f"if ({e(1)}) b = ({e()}) & 63; else b += bump(&a) + 1;",
             f"for (int j = 0; j < 3; j++) a = ({e()} + j) & 127;",
             "b = bump(&a) > 3 && steps(a, b) ? 1 : 2;",
-            f"if (a > b) a = min(a, {e(0)}) & 31; else a = min(b, 5) & 31;",
+            f"if (a > b) b = min(b, {e(0, 'in')}) & 31; else b = min(b, 5) & 31;",
             f"int {t}[5] = {{{self.chance.choice(['0', e(1), f'{e(1)}, {e(1)}'])}}}; a = ({t}[a & 3] + {t}[0]) & 63;",
             f'char {u}[6] = "abc"; b += {u}[(a & 3) + 1];',
             f"Pair {v} = {{{e(1)}, 2, {{1, 2}}}}; pairs[i] = {v}; {v} = (Pair){{0}}; a += {v}.k;",

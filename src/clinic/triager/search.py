@@ -7,7 +7,7 @@ original: at the place most like it, then in the functions that the reduction le
 import difflib
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from clinic.findings.words import counted, listed
@@ -208,7 +208,10 @@ class Search:
         recipes = (self._plans(recipe, start, reduced) for recipe in self._recipes(reduced, patience))
         # The reduction may have removed what a rewrite needs, so in the end each is tried on the original itself.
         blind = sorted(REWRITES, key=lambda name: REWRITES[name][0])
-        blindly = [*([(Step(name),)] for name in blind), *([(Step("inline"), Step(name))] for name in blind)]
+        blindly: list[Iterable[Plan]] = [
+            *([(Step(name),)] for name in blind),
+            *([(Step("inline"), Step(name))] for name in blind),
+        ]
         for plans in itertools.chain(recipes, blindly):
             for plan in (each for each in plans if each not in tried):
                 tried.add(plan)

@@ -105,7 +105,10 @@ def _is_harmless(syntax: Syntax, call: Node, choice: Node) -> bool:
         return False
     if any(node.operator in ("/", "%") and not node.type.scalar.is_float for node in parts):
         return False
-    inside = set(choice.walk())
+    arm = next(each for each in (call, *call.ancestors()) if each.parent is choice)
+    inside = {*choice.children[0].walk(), *arm.walk()}
+    if arm.kind != K.COMPOUND and arm.operator == "=":  # that store comes after the call
+        inside -= set(arm.children[0].walk())
     variables = list(filter(None, (node.variable for node in parts)))
     writes = (use for each in variables for use in syntax.uses[each] if syntax.may_write(use))
     is_stored_first = any(use in inside or (use.user and use.user.operator == "&") for use in writes)

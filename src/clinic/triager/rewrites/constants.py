@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from clinic.kernel.edits import Edit, without_comments
+from clinic.kernel.edits import Edit, applied, without_comments
 from clinic.kernel.rule import shown
 from clinic.kernel.syntax import Syntax, converted, is_pure, is_written, operand, plain, put, reads_memory, span, uncast
 from clinic.kernel.tree import K, Node
@@ -109,20 +109,31 @@ def table_as_conditional(syntax: Syntax) -> Iterator[Site]:
         entries = list({span(each): each for each in values.children}.values())
         if len(entries) != table.type.length or len(entries) > _LONGEST_TABLE or "=" in values.source:
             continue
-        edits = [_chosen(use, entries) for use in syntax.uses[table]]
-        if None not in edits and all(_is_timeless(syntax, each) or plain(each).operator == "&" for each in entries):
+        edits = _choices(syntax.uses[table], entries)
+        if edits is not None and all(_is_timeless(syntax, each) or plain(each).operator == "&" for each in entries):
             change = tuple(filter(None, [*edits, syntax.declaration_removed(table)]))
             yield site(f"choose with `?:` where the table `{table.name}` is read", function, table, change)
 
 
-def _chosen(use: Node, entries: list[Node]) -> Edit | None:
-    looked_up = use.user
-    if not looked_up or looked_up.kind != K.SUBSCRIPT or not is_written(looked_up) or not is_pure(looked_up):
-        return None
-    whole, outer = looked_up, looked_up.user
-    is_read = outer and outer.parent and outer.parent.kind == K.IMPLICIT and outer.parent.extent == outer.extent
-    if outer and is_read and outer.kind == K.SUBSCRIPT and span(outer)[0] == span(looked_up)[0]:
-        whole = outer
-    rest, index = whole.source[len(looked_up.source) :], operand(looked_up.children[1])
-    *others, last = (operand(each) + rest for each in entries)
-    return put(whole, f"({''.join(f'{index} == {n} ? {each} : ' for n, each in enumerate(others))}{last})")
+def _choices(uses: list[Node], entries: list[Node]) -> list[Edit] | None:
+    """The innermost come first, since an index may read the table too."""
+    edits: list[Edit] = []
+    for use in sorted(uses, key=lambda use: -span(use)[0]):
+        looked_up = use.user
+        if not looked_up or looked_up.kind != K.SUBSCRIPT or not is_written(looked_up) or not is_pure(looked_up):
+            return None
+        whole, outer = looked_up, looked_up.user
+        is_read = outer and outer.parent and outer.parent.kind == K.IMPLICIT and outer.parent.extent == outer.extent
+        if outer and is_read and outer.kind == K.SUBSCRIPT and span(outer)[0] == span(looked_up)[0]:
+            whole = outer
+        index, *rest = (_changed(each.children[1], edits) for each in dict.fromkeys((looked_up, whole)))
+        index = index if index.isidentifier() else f"({index})"
+        *others, last = (operand(each) + "".join(f"[{part}]" for part in rest) for each in entries)
+        edits = [edit for edit in edits if edit.start >= span(whole)[1]]
+        edits.append(put(whole, f"({''.join(f'{index} == {n} ? {each} : ' for n, each in enumerate(others))}{last})"))
+    return edits
+
+
+def _changed(node: Node, edits: list[Edit]) -> str:
+    start, end = span(node)
+    return applied(node.source, (edit for edit in edits if start <= edit.start < end), start)
