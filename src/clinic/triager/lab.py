@@ -19,6 +19,7 @@ from clinic.targets.model import Compiler, Job, Outcome
 
 _T = TypeVar("_T")
 _MOST_LANES = 16
+_MOST_ON_A_GPU = 4  # each holds a context there
 
 
 class OutOfTime(ClinicError):
@@ -93,7 +94,8 @@ class Lab:
         self.deadline = float("inf")
         self.tests = 0
         self.is_closed = False
-        self.lanes = [Lane(self) for _ in range(min(cores(), _MOST_LANES))]
+        is_gpu = compiler.about().properties.get("CL_DEVICE_TYPE", "CPU") in ("GPU", "accelerator")
+        self.lanes = [Lane(self) for _ in range(min(cores(), _MOST_ON_A_GPU if is_gpu else _MOST_LANES))]
         self._idle: queue.LifoQueue[Lane] = queue.LifoQueue()
         for lane in self.lanes:
             self._idle.put(lane)
