@@ -79,12 +79,15 @@ def test_script(case, folder):
     command = f"ocloc compile -file k.cl -device {chip} -options {options}"
     if not chip:
         variables = NO_CACHES | {"OCL_ICD_VENDORS": find_target(family, os.environ).driver.library}
-        command = f"env {shlex.join(map('='.join, variables.items()))} POCL_CACHE_DIR=. {folder}/build k.cl {options}"
+        command = (
+            f"env {shlex.join(map('='.join, variables.items()))} POCL_CACHE_DIR=$PWD {folder}/build k.cl {options}"
+        )
     command = f"timeout {HANG if case['status'] == 'hang' else 30} {command} >log 2>&1"
     shutil.copy(CRASHES / f"{case['name']}.large.cl", folder / "k.cl")
     status = subprocess.run(
         ["sh", "-c", f"{command}; exit $?"], cwd=folder, capture_output=True, check=False
     ).returncode
+    assert status >= 124, "it does not fail here"
     said = re.search(r"panicked at|Assertion|PLEASE submit|$", (folder / "log").read_text())[0]
     lines = ["#!/bin/sh", f"clang-22 -fsyntax-only -w {case['options']} k.cl || exit 1", command, f"[ $? = {status} ]"]
     (folder / "test.sh").write_text("\n".join(lines) + f" && grep -q '{said}' log" * bool(said) + "\n")

@@ -46,16 +46,16 @@ clGetCommandQueueInfo 1.0 i32 QUEUE INFO
 clFlush 1.0 i32 QUEUE
 clFinish 1.0 i32 QUEUE
 
-clCreateBuffer 1.0 buffer context flags:mem_flags size host_ptr:data STATUS
-clCreateBufferWithProperties 3.0 buffer context properties flags:mem_flags size host_ptr:data STATUS
+clCreateBuffer 1.0 buffer context flags:mem_flags size host_ptr:host STATUS
+clCreateBufferWithProperties 3.0 buffer context properties flags:mem_flags size host_ptr:host STATUS
 clCreateSubBuffer 1.1 buffer buffer flags:mem_flags buffer_create_type:enum buffer_create_info:span! STATUS
-clCreateImage 1.2 image context flags:mem_flags image_format:format! image_desc:descriptor! host_ptr:data STATUS
+clCreateImage 1.2 image context flags:mem_flags image_format:format! image_desc:descriptor! host_ptr:host STATUS
 clCreateImageWithProperties 3.0 image context properties flags:mem_flags image_format:format! image_desc:descriptor!
-    host_ptr:data STATUS
+    host_ptr:host STATUS
 clCreateImage2D 1.0 image context flags:mem_flags image_format:format! image_width:size image_height:size
-    image_row_pitch:size host_ptr:data STATUS
+    image_row_pitch:size host_ptr:host STATUS
 clCreateImage3D 1.0 image context flags:mem_flags image_format:format! image_width:size image_height:size
-    image_depth:size image_row_pitch:size image_slice_pitch:size host_ptr:data STATUS
+    image_depth:size image_row_pitch:size image_slice_pitch:size host_ptr:host STATUS
 clCreatePipe 2.0 pipe context flags:mem_flags pipe_packet_size:u32 pipe_max_packets:u32 properties:signed_properties
     STATUS
 clRetainMemObject 1.0 i32 memobj:memory
@@ -117,20 +117,20 @@ clWaitForEvents 1.0 i32 num_events:count event_list:event[]!
 clGetEventInfo 1.0 i32 event INFO
 clGetEventProfilingInfo 1.0 i32 event INFO
 
-clEnqueueReadBuffer 1.0 i32 QUEUE buffer blocking_read:blocking offset:size size ptr:data! WAIT
-clEnqueueWriteBuffer 1.0 i32 QUEUE buffer blocking_write:blocking offset:size size ptr:cdata! WAIT
+clEnqueueReadBuffer 1.0 i32 QUEUE buffer blocking_read:blocking offset:size size ptr:host! WAIT
+clEnqueueWriteBuffer 1.0 i32 QUEUE buffer blocking_write:blocking offset:size size ptr:chost! WAIT
 clEnqueueReadBufferRect 1.1 i32 QUEUE buffer blocking_read:blocking buffer_origin:triple! host_origin:triple!
-    region:triple! PITCHES ptr:data! WAIT
+    region:triple! PITCHES ptr:host! WAIT
 clEnqueueWriteBufferRect 1.1 i32 QUEUE buffer blocking_write:blocking buffer_origin:triple! host_origin:triple!
-    region:triple! PITCHES ptr:cdata! WAIT
+    region:triple! PITCHES ptr:chost! WAIT
 clEnqueueFillBuffer 1.2 i32 QUEUE buffer pattern:cdata! pattern_size:size offset:size size WAIT
 clEnqueueCopyBuffer 1.0 i32 QUEUE src_buffer:buffer dst_buffer:buffer src_offset:size dst_offset:size size WAIT
 clEnqueueCopyBufferRect 1.1 i32 QUEUE src_buffer:buffer dst_buffer:buffer src_origin:triple! dst_origin:triple!
     region:triple! src_row_pitch:size src_slice_pitch:size dst_row_pitch:size dst_slice_pitch:size WAIT
 clEnqueueReadImage 1.0 i32 QUEUE image blocking_read:blocking origin:triple! region:triple! row_pitch:size
-    slice_pitch:size ptr:data! WAIT
+    slice_pitch:size ptr:host! WAIT
 clEnqueueWriteImage 1.0 i32 QUEUE image blocking_write:blocking origin:triple! region:triple! input_row_pitch:size
-    input_slice_pitch:size ptr:cdata! WAIT
+    input_slice_pitch:size ptr:chost! WAIT
 clEnqueueFillImage 1.2 i32 QUEUE image fill_color:cdata! origin:triple! region:triple! WAIT
 clEnqueueCopyImage 1.0 i32 QUEUE src_image:image dst_image:image src_origin:triple! dst_origin:triple! region:triple!
     WAIT

@@ -41,6 +41,7 @@ class Role(IntEnum):
     NEW_HANDLES = 11  # an output list, between the parameters for its capacity and for its length
     ANSWER = 12  # the output of an info query, between its capacity and its length
     STATUS = 13
+    HOST = 14  # host memory that is read or filled: whether it is given, and the room in its heap block
 
 
 class Type(NamedTuple):
@@ -79,6 +80,8 @@ TYPES: dict[str, Type] = {
     "blocking": Type("unsigned", Role.BLOCKING),
     "data": Type("void *"),
     "cdata": Type("const void *"),
+    "host": Type("void *", Role.HOST),
+    "chost": Type("const void *", Role.HOST),
     "svm": Type("void *", Role.VALUE),
     "csvm": Type("const void *", Role.VALUE),
     "text": Type("const char *", Role.TEXT),

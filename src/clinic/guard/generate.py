@@ -41,6 +41,8 @@ _TRAITS = {
     # A program that still makes such calls has not given up.
     "WORK": r"cl(Create|Clone|Enqueue|Build|Compile|Link|SetKernel).*",
     "COMMAND": r"clEnqueue.*",
+    # After these, the program may know that a command has ended. Native kernels and destructors call it back.
+    "WAITING": r"clFinish|clWaitForEvents|clGetEvent.*|clRelease(CommandQueue|Context)|.*(NativeKernel|SVMFree)",
     # These need not be given an object, so each loader in the process answers them in its own way.
     "ROOT": r"clGetPlatform.*|clGetDeviceIDs|clCreateContextFromType|clGetExtensionFunctionAddress.*",
 }

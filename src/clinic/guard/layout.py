@@ -35,6 +35,15 @@ class Bound(IntEnum):
     POINTER = 3
 
 
+class Mark(IntEnum):
+    """Bits of what is known of a memory object. They are part of the shape of each call that uses it."""
+
+    UNWRITTEN = 1
+    READ_ONLY = 2  # for kernels
+    ADDRESSES = 4  # it starts with data that has an address of the host's in it
+    FREED = 8  # the host memory that it lives in
+
+
 class Op(IntEnum):
     # From the guard. `a` is the offset of the call's record.
     HELLO = 1
@@ -42,6 +51,7 @@ class Op(IntEnum):
     AFTER = 3
     BUILT = 4  # a build that runs in the background has ended; `a` is the program's id
     REPLY = 5
+    FREED = 15  # memory that a command needs; the record is made up, with that command's function and place
     # From the supervisor, while a call is held.
     READ = 6  # `b` bytes at `a`
     READ_TEXT = 7  # up to a NUL, or `b` bytes
@@ -75,9 +85,18 @@ class Record(Structure):
         ("unreadable", c_uint32),  # a bit for each parameter
         ("site", c_uint32),  # the native stack, as an offset into the arena
         ("script", c_uint32),  # the Python stack, likewise
+        ("other_site", c_uint32),  # where its memory was freed, or its contested argument was set
+        ("other_script", c_uint32),
+        ("contested", c_uint32),  # one more than the index of an argument that another thread has replaced
+        ("thread", c_uint32),  # the system's number
         ("arguments", c_uint64 * MAX_ARGUMENTS),
         ("ids", c_uint64 * 3),
         ("words", c_uint64 * 10),
+        ("block_start", c_uint64),  # of the heap block behind its host pointer, if that is known
+        ("block_size", c_uint64),
+        ("room", c_uint64),  # from that pointer to the end of what the allocator gave
+        ("blocker", c_uint64),  # the id of a user event without a status that it has to wait for
+        ("unflushed", c_uint64),  # the id of an event with a callback whose command has not been flushed
     )
 
 
@@ -100,18 +119,28 @@ class Slot(Structure):
         ("context", c_uint64),
         ("size", c_uint64),  # of a buffer
         ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
+        ("flushed", c_uint64),
+        ("blocker", c_uint64),  # of an event or a queue, as in a record
         ("references", c_uint32),
         ("children", c_uint32),
         ("pins", c_uint32),
         ("changes", c_uint32),  # builds of a program, statuses given to a user event
         ("released_site", c_uint32),
         ("released_script", c_uint32),
+        ("handovers", c_uint32),  # times that a kernel's argument was set by another thread than before
+        ("marks", c_uint32),
+        ("freed_site", c_uint32),
+        ("freed_script", c_uint32),
+        ("filled_site", c_uint32),  # for `Mark.ADDRESSES`
+        ("filled_script", c_uint32),
+        ("filled_by", c_uint32),
+        ("address_offset", c_uint32),
         ("made", Record),
     )
 
 
 class Binding(Structure):
-    _fields_ = (("how", c_uint64), ("size", c_uint64), ("value", c_uint64), ("id", c_uint64))
+    _fields_ = (("how", c_uint64), ("size", c_uint64), ("value", c_uint64), ("id", c_uint64), ("thread", c_uint64))
 
 
 class Frame(Structure):
@@ -138,11 +167,18 @@ class Header(Structure):
     _fields_ = (
         ("sequence", c_uint64),
         ("last_work", c_uint64),  # the last call that succeeded and was neither a query nor clearing up
+        (
+            "last_wait",
+            c_uint64,
+        ),  # the last call or callback from which the program may have learnt that a command ended
         ("commands", c_uint64),
         ("failed_creations", c_uint64),
         ("skipped", c_uint64),  # calls that could not be checked
         ("threads", c_uint32),
         ("blind", c_uint32),  # objects may be made or changed out of the guard's sight
+        ("unseen_writes", c_uint32),  # a command has run whose buffers the guard does not know
+        ("has_user_events", c_uint32),
+        ("slots_used", c_uint32),
         ("ending", Ending),
     )
 

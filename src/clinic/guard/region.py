@@ -3,11 +3,12 @@
 import ctypes
 import mmap
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from clinic.api.functions import FUNCTIONS
 from clinic.guard import layout
-from clinic.guard.layout import Header, Phase, Record, Region, Slot
+from clinic.guard.layout import Header, Phase, Record, Region, Slot, State
 
 _RECORD, _SLOT, _FRAME = ctypes.sizeof(Record), ctypes.sizeof(Slot), ctypes.sizeof(layout.Frame)
 _DEEPEST = 128
@@ -49,6 +50,13 @@ class SharedRegion:
         """The object with this id, unless it has been dead for so long that its slot was reused."""
         slot = self.slot_at(identity)
         return slot if identity and slot.id == identity else None
+
+    def held_slots(self) -> Iterator[Slot]:
+        """Those to which the program holds a reference."""
+        count = min(self.header.slots_used, layout.MAX_OBJECTS - 1)
+        starts = (Region.slots.offset + index * _SLOT + Slot.references.offset for index in range(1, count + 1))
+        held = (index for index, start in enumerate(starts, 1) if self._memory[start : start + 4] != bytes(4))
+        return (slot for slot in map(self.slot_at, held) if slot.id and slot.state == State.LIVE and not slot.foreign)
 
     def _records(self, start: int, count: int) -> list[Record]:
         records = (self.record(start + index * _RECORD) for index in range(count))

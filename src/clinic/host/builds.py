@@ -9,7 +9,7 @@ from clinic.guard.channel import words
 from clinic.host.call import Site
 from clinic.host.objects import Device, Object
 from clinic.host.process import Process
-from clinic.kernel.model import Dialect, Flaw, Signature, Unit
+from clinic.kernel.model import Dialect, Flaw, Signature, Unit, Usage
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -29,6 +29,7 @@ class Parsed:
         self.device = device.root
         self.device_name = device.name
         self.library = device.library
+        self.examined: Examined | None = None
         self.signatures: Future[dict[str, Signature] | None] = process.front_end.signatures(unit)
 
 
@@ -39,7 +40,17 @@ class Examined:
         self.unit = unit
         self.sites = sites  # where its program was made, and where it was built
         self.is_built = True  # until the driver says otherwise; a crash of its compiler leaves this as it is
-        self.flaws: Future[list[Flaw]] = process.front_end.flaws_later(unit, process.rules)
+        self.result = process.front_end.examine_later(unit, process.rules)
+
+    def flaws(self) -> list[Flaw]:
+        return self.result.result()[0]
+
+    def usages(self) -> dict[str, Usage]:
+        return self.result.result()[1]
+
+    def may_use(self, dimension: int) -> bool:
+        """A quick look, which does not wait for the front end."""
+        return bool(re.search(rb"get_global_id\s*\(\s*[^0-%d\s]|#\s*include" % (dimension - 1), self.unit.source))
 
 
 class Remedy(NamedTuple):
@@ -131,6 +142,7 @@ def note_build_start(call: "HeldCall") -> None:
             )
             build.parsed.append(Parsed(process, unit, device, sites_of(program, call)))
             _examine(process, unit, sites_of(program, call))
+            build.parsed[-1].examined = process.examined[hash(unit)]
 
 
 def sites_of(program: Program, call: "HeldCall") -> list[Site]:
@@ -141,7 +153,7 @@ def _examine(process: Process, unit: Unit, sites: list[Site]) -> None:
     if hash(unit) in process.examined:
         return
     if len(process.examined) % 256 == 255:
-        sound = [key for key, each in process.examined.items() if each.flaws.done() and not each.flaws.result()]
+        sound = [key for key, each in process.examined.items() if each.result.done() and not each.flaws()]
         for key in sound:
             del process.examined[key]
     process.examined[hash(unit)] = Examined(process, unit, sites)

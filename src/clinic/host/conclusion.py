@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from clinic.findings.model import Detail, Finding, Location, Related
 from clinic.findings.rules import Rule
 from clinic.findings.text import place_name
+from clinic.guard.layout import Phase
 from clinic.guard.region import Stack
 from clinic.host.call import Call, Site
 from clinic.host.kernel_findings import KernelWriter
+from clinic.host.leaks import LEAK, leaks
 from clinic.host.ledger import Incident, Ledger
 from clinic.host.places import Places, is_library
 from clinic.host.postmortem import CRASH, Death
@@ -59,7 +61,7 @@ class Writer:
         finding.details = [*problem.details, *incident.details]
         if problem.refused:
             self.kernels.explain(finding, *problem.refused)
-        if finding.severity != "note" and not finding.details:
+        if finding.severity != "note" and not finding.details and call.record.phase != Phase.UNUSED:
             finding.details.append(Detail("call", call.with_names()))
         return finding
 
@@ -97,6 +99,9 @@ def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None
             return incident
     if death.rule is not CRASH:
         return None
+    for incident in incidents if death.owner == "kernel" and death.call else ():
+        if incident.rule.name == "host-address-in-buffer" and death.call and incident.call.site == death.call.site:
+            return incident
     if death.owner == "kernel" and death.call and process.region.header.ending.address < 1 << 32:
         for incident in incidents:
             if site := incident.null_bindings.get(death.call.record.ids[1]):
@@ -111,6 +116,9 @@ def conclude(
 ) -> list[tuple[object, Finding]]:
     """Each finding comes with its subject, which tells it from others of its rule at its place."""
     writer = Writer(process, places)
+    ledger.settle()
+    for call, problem in leaks(process) if LEAK.name in process.rules else ():
+        ledger.record(LEAK, problem, call)
     cause = _cause_of(death, process, ledger) if death and death.rule.severity == "error" else None
     if cause:
         cause.mattered = True

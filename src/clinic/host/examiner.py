@@ -3,6 +3,7 @@
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from clinic.api import codes
@@ -19,6 +20,7 @@ from clinic.host.ledger import Incident, Ledger
 from clinic.host.problem import Check, Problem, checks_for
 from clinic.host.process import Process
 from clinic.host.stand_ins import stand_in
+from clinic.host.watchdog import ENDLESS_WAIT, Watchdog
 from clinic.targets.drivers import Target
 
 INTERNAL_ERROR = register(
@@ -67,24 +69,28 @@ class Examiner:
     def __init__(self, process: Process, policy: Policy, trap: threading.Lock) -> None:
         self.process = process
         self.ledger = Ledger()
+        self.was_ended = False  # by Clinic
         self._policy = policy
         self._trap = trap  # taken by the first error in any process
         self._passed: dict[int, _Passed] = {}  # by the offset of the record
 
     def serve(self) -> None:
         """Returns when the process has ended."""
-        channel = self.process.channel
-        try:
+        channel, watchdog = self.process.channel, Watchdog(self.process)
+        with watchdog if ENDLESS_WAIT.name in self._policy.rules else nullcontext(), suppress(Gone):
             while True:
                 channel.answer(*self._handle(*channel.next_request()))
-        except Gone:
-            return
+        if watchdog.found:
+            self.ledger.record(ENDLESS_WAIT, watchdog.found[1], watchdog.found[0])
+            self.was_ended = True
 
     def _handle(self, op: int, subject: int) -> _Verdict:
         try:
             if op == Op.BUILT:
                 return self._built(subject)
             call = HeldCall(self.process, self.process.region.record(subject))
+            if op == Op.FREED:
+                return self._freed(call)
             return self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
         except Gone:
             raise
@@ -102,6 +108,10 @@ class Examiner:
         trap = 0
         for check in checks_for(call.function, after=False):
             problem = check.function(call)
+            while call.later:
+                later = call.later.pop()
+                if check.rule.name in self._policy.rules:
+                    self.ledger.defer(check.rule, later, call)
             if not problem:
                 continue
             if check.rule.severity == "note" and not check.lenient:
@@ -130,6 +140,12 @@ class Examiner:
             return _Verdict(Answer.FOLLOW)
         self.ledger.record_success(call)
         return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
+
+    def _freed(self, lender: HeldCall) -> _Verdict:
+        rule = rules.host_memory.FREED_IN_FLIGHT
+        if rule.name in self._policy.rules:
+            self.ledger.record(rule, rules.host_memory.freed_in_flight(lender), lender)
+        return _Verdict(Answer.PASS)
 
     def _heal(self, call: HeldCall) -> None:
         if (heal := self._policy.heal) and (program := call.object("program", builds.Program)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from clinic.api import constants as cl
 from clinic.api.functions import Parameter, Version
@@ -14,6 +14,9 @@ from clinic.host.kernels import Kernel
 from clinic.host.memory import Memory
 from clinic.host.objects import Context, Device, Event, Object, Queue, parse_version
 from clinic.host.process import Process
+
+if TYPE_CHECKING:
+    from clinic.host.problem import Later
 
 _O = TypeVar("_O", bound=Object)
 _LONGEST_LIST = 1 << 16
@@ -44,6 +47,7 @@ class HeldCall(Call):
         super().__init__(record)
         self.process = process
         self.is_cacheable = True  # cleared once a rule's answer has depended on more than the call's shape
+        self.later: list[Later] = []  # what the rule at work wants to judge when the process has ended
 
     def view(self, identity: int) -> Object | None:
         slot = self.process.region.slot(identity)

@@ -54,7 +54,7 @@ class KernelWriter:
 
     def findings(self, rules: frozenset[str]) -> Iterator[tuple[object, Finding]]:
         for examined in self._process.examined.values():
-            flaws = examined.flaws.result() if examined.is_built else []
+            flaws = examined.flaws() if examined.is_built else []
             # The driver has built it, so where our front end disagrees it may just lack the vendor's definitions.
             flaws = [f for f in flaws if f.rule in rules and f.rule not in (MISSING.name, NOT_CHECKED.name)]
             reporter = self._reporter(examined.unit, examined.sites) if flaws else None

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clinic.api import constants as cl
+from clinic.api.types import Kind
 from clinic.guard.layout import Binding, Bound
-from clinic.host.builds import Parsed, Program
+from clinic.host.builds import Examined, Parsed, Program
+from clinic.host.memory import Memory
 from clinic.host.objects import Device, Object
 from clinic.kernel.model import Parameter, ParameterKind, Signature
 
@@ -86,6 +88,24 @@ class Kernel(Object):
         if data is None:  # another thread has just released the kernel
             return []
         return [*(Binding * kept).from_buffer_copy(data), *(Binding(Bound.NOTHING) for _ in range(count - kept))]
+
+    @cached_property
+    def memories(self) -> list[tuple[int, Memory]]:
+        """The memory objects that are bound to it, each with its parameter's index."""
+        bound = (
+            (index, Memory.with_id(self.process, binding.id))
+            for index, binding in enumerate(self.bindings)
+            if binding.id
+        )
+        return [
+            (index, memory) for index, memory in bound if memory and memory.kind == Kind.MEMORY and not memory.is_dead
+        ]
+
+    @property
+    def examined(self) -> Examined | None:
+        """Its source, if there is one."""
+        declared = self._declared
+        return declared.parsed.examined if declared and declared.parsed else None
 
     def group_limit(self, device: Device) -> int:
         return self.number("CL_KERNEL_WORK_GROUP_SIZE", device.handle)

@@ -7,7 +7,7 @@ from clinic.findings.model import Detail, Severity
 from clinic.findings.rules import Rule
 from clinic.host.call import Call, Site
 from clinic.host.held import HeldCall
-from clinic.host.problem import Problem
+from clinic.host.problem import Later, Problem
 
 _MOST_INCIDENTS = 2000
 _MOST_CONSEQUENCES = 8
@@ -75,6 +75,17 @@ class Ledger:
         self.incidents: dict[Hashable, Incident] = {}
         self._losses: dict[Hashable, Incident] = {}
         self._achievements: set[Hashable] = set()
+        self._deferred: dict[Hashable, tuple[Rule, Later, Call]] = {}
+
+    def defer(self, rule: Rule, later: Later, call: Call) -> None:
+        if len(self._deferred) < _MOST_ACHIEVEMENTS:
+            self._deferred.setdefault((rule.name, call.site, later.subject), (rule, later, Call(call.record)))
+
+    def settle(self) -> None:
+        """Judges what was deferred."""
+        for rule, later, call in self._deferred.values():
+            if problem := later.judge():
+                self.record(rule, problem._replace(subject=later.subject), call)
 
     def cause_of(self, problem: Problem) -> Incident | None:
         return next((self._losses[loss] for loss in problem.follows if loss in self._losses), None)

@@ -38,6 +38,13 @@ class Problem(NamedTuple):
     refused: Refused | None = None
 
 
+class Later(NamedTuple):
+    """A judgement that has to wait for the front end."""
+
+    subject: Hashable
+    judge: Callable[[], Problem | None]
+
+
 CheckFunction = Callable[[HeldCall], Problem | None]
 
 

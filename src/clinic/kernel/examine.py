@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from clinic.kernel import rules
-from clinic.kernel.model import Flaw, Span
+from clinic.kernel.model import Flaw, Span, Usage
 from clinic.kernel.rule import CHECKS, EXPLANATIONS, Diagnostic
 from clinic.kernel.rules.incomplete import NOT_CHECKED, missing_definitions
 from clinic.kernel.tree import DEEPEST, ERROR, TooDeep, Tree
+from clinic.kernel.usage import usages
 
 __all__ = ["examine", "rules"]
 
@@ -88,3 +89,8 @@ def examine(tree: Tree, wanted: frozenset[str]) -> list[Flaw]:
     except TooDeep:
         return [Flaw(Span(None, 0, 0), f"the code is nested more than {DEEPEST} deep", rule=NOT_CHECKED.name)]
     return list({(flaw.rule, flaw.span, flaw.message): flaw for flaw in flaws}.values())
+
+
+def examine_with_usages(tree: Tree, wanted: frozenset[str]) -> tuple[list[Flaw], dict[str, Usage]]:
+    flaws = examine(tree, wanted)
+    return flaws, {} if any(flaw.rule == NOT_CHECKED.name for flaw in flaws) else usages(tree)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from clinic.kernel.model import Dialect, Flaw, Shape, Signature, Span, Unit
+from clinic.kernel.model import Dialect, Flaw, Shape, Signature, Span, Unit, Usage
 from clinic.workers.worker import Worker, WorkerFailed
 
 _T = TypeVar("_T")
@@ -23,7 +23,7 @@ class FrontEnd:
 
     def warm_up(self) -> None:
         """Starts the worker, and has it load clang and the rules."""
-        self.flaws_later(Unit(b"", "", "/", Dialect()), frozenset())
+        self.examine_later(Unit(b"", "", "/", Dialect()), frozenset())
 
     def signatures(self, unit: Unit) -> Future[dict[str, Signature] | None]:
         return self._background.submit(self._ask, "signatures", unit)
@@ -40,8 +40,9 @@ class FrontEnd:
             return [Flaw(Span(None, 0, 0), message, help, rule="not-checked")]
         return found
 
-    def flaws_later(self, unit: Unit, rules: frozenset[str]) -> Future[list[Flaw]]:
-        return self._background.submit(self.flaws, unit, rules)
+    def examine_later(self, unit: Unit, rules: frozenset[str]) -> Future[tuple[list[Flaw], dict[str, Usage]]]:
+        """Nothing, if the front end gives up."""
+        return self._background.submit(lambda: self._ask("flaws_and_usages", unit, rules) or ([], {}))
 
     def shapes(self, unit: Unit) -> list[Shape]:
         """Of the kernels that can be launched with made-up arguments."""

@@ -68,6 +68,22 @@ class Shape(NamedTuple):
     functions: frozenset[str]  # that it reaches, itself among them
 
 
+class Use(NamedTuple):
+    """What a kernel is sure to do with one of its buffers."""
+
+    is_read: bool
+    is_written: bool
+    is_read_first: bool  # before it can have stored anything there
+    is_updated_first: bool  # as by `+=`
+    size: int  # of an element
+    pointers: tuple[tuple[int, str], ...]  # the offset and the name of each member that is a pointer, and is used
+
+
+class Usage(NamedTuple):
+    buffers: dict[int, Use]  # by the parameter's index
+    dimensions: int
+
+
 class Span(NamedTuple):
     """Bytes of a file."""
 

@@ -9,12 +9,16 @@ from clinic.kernel.model import Flaw, Unit
 from clinic.kernel.parse import parse
 from clinic.kernel.signatures import is_settled, signatures
 
-__all__ = ["flaws", "is_settled", "on_tree", "signatures"]
+__all__ = ["flaws", "flaws_and_usages", "is_settled", "on_tree", "signatures"]
 
 
 def flaws(unit: Unit, rules: frozenset[str]) -> list[Flaw]:
     found: list[Flaw] = on_tree("clinic.kernel.examine:examine", unit, rules)
     return found
+
+
+def flaws_and_usages(unit: Unit, rules: frozenset[str]) -> Any:
+    return on_tree("clinic.kernel.examine:examine_with_usages", unit, rules)
 
 
 def on_tree(function: str, unit: Unit, *arguments: object) -> Any:

@@ -111,7 +111,11 @@ class Gathering:
         places = Places(self._symbolizer, process.directory)
         is_trap = self.trapped and (status == -signal.SIGTRAP or has_vanished)
         try:
-            death = None if is_running or is_trap else postmortem.examine(process, places, self._drivers, status)
+            death = (
+                None
+                if is_running or is_trap or examiner.was_ended
+                else postmortem.examine(process, places, self._drivers, status)
+            )
             found = conclude(process, examiner.ledger, places, death, status)
             if death:
                 self._note_compilers_crash(process, death, found)

@@ -2,11 +2,15 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "guard.h"
 
 #define CL_INVALID_OPERATION (-59)
 #define UNWRITTEN INT32_MIN
+
+/* For the first turns that threads take with a kernel, its arguments are set with their places noted. */
+static inline int is_contested(const Slot *kernel) { return kernel && kernel->handovers - 1 < 64; }
 
 static inline int approved(word shape) {
     const word *set = tables->shapes[shape % SHAPES];
@@ -21,7 +25,7 @@ static void approve(word shape) {
 }
 
 /* The next record of this thread's ring, stepping over calls that a callback has interrupted. */
-static inline Record *next_record(unsigned function) {
+inline Record *next_record(unsigned function) {
     Record *call;
     do call = &thread.ring[thread.cursor++ % RING];
     while (thread.depth && (call->phase == PHASE_CHECKING || call->phase == PHASE_IN_DRIVER));
@@ -31,6 +35,7 @@ static inline Record *next_record(unsigned function) {
     memset(call, 0, offsetof(Record, arguments));
     call->sequence = sequence;
     call->function = function;
+    call->thread = thread.number;
     return call;
 }
 
@@ -147,7 +152,10 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     memcpy(call->arguments, arguments, sizeof call->arguments);
     call->phase = PHASE_CHECKING;
     thread.depth++;
-    if (function->traits & TRAIT_PLACED) place(call, caller);
+    int contested = (function->action == ACTION_BIND || function->action == ACTION_LAUNCH) &&
+                    is_contested(find_object(arguments[function->action == ACTION_LAUNCH]));
+    if (function->traits & TRAIT_PLACED || contested) place(call, caller);
+    if (contested && function->action == ACTION_LAUNCH && thread.set.kernel) usleep(300); /* so that a missing lock shows */
     word shape = locked_capture(call), length = 0;
     supply_length(function, arguments, &length);
 
@@ -188,7 +196,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
     Slot *kernel, *bound = NULL;
     word value = 0;
     if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
-    if (index >= kernel->binding_count || !reals[F_clSetKernelArg]) goto slow;
+    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel)) goto slow;
     if (pointer && !peek_argument(&value, (const void *)pointer, size)) goto slow;
     if (value) bound = find_object(value);
     if (!approved(binding_shape(kernel, index, size, pointer, value, bound))) goto slow;
@@ -204,7 +212,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
         call->phase = PHASE_CHECKING;
         ask(OP_AFTER, call, caller);
     } else if (index < kernel->binding_count) {
-        set_binding((Binding *)kernel->bindings + index, size, pointer, value, call->ids[1]);
+        set_binding(kernel, call);
         region->header.last_work = call->sequence;
     }
     call->phase = PHASE_RETURNED;

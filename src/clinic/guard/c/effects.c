@@ -52,6 +52,7 @@ static void note_result(const Record *call, word shape) {
     if (function->action == ACTION_CONTEXT) pin_devices(call);
     if (function->action == ACTION_BUFFER) object->size = call->arguments[function->count - 3];
     if (call->function == F_clCreateSubBuffer) object->size = call->words[1];
+    if (function->makes == KIND_MEMORY) note_new_memory(object, call);
 }
 
 /* A query hands out an object without a reference. */
@@ -89,6 +90,7 @@ static void note_outputs(const Record *call, word shape, const word *arguments) 
         const Parameter *parameter = &function->parameters[i];
         word handle;
         if (!arguments[i]) continue;
+        if (parameter->role == ROLE_BLOCKING) region->header.last_wait = region->header.sequence;
         if (parameter->role == ROLE_BLOCKING && first) first->drained = call->sequence;
         if (parameter->role == ROLE_NEW_HANDLES && !call->stopped)
             note_list(call, shape, arguments + i, parameter->kind, 0);
@@ -96,7 +98,7 @@ static void note_outputs(const Record *call, word shape, const word *arguments) 
             note_list(call, shape, arguments + i, kind_of_answer(arguments[i - 2]), 1);
         if (parameter->role == ROLE_NEW_EVENT && peek(&handle, (void *)arguments[i], 8) && handle) {
             Slot *event = add_object(handle, KIND_EVENT, first, call);
-            if (event) event->digest = mix(KIND_EVENT, first ? first->digest : 0);
+            if (event) event->digest = mix(KIND_EVENT, first ? first->digest : 0), event->blocker = call->blocker;
         }
     }
 }
@@ -112,12 +114,11 @@ static void note_action(const Record *call) {
         settle(first);
         break;
     case ACTION_BIND:
-        binding = binding_of(first, arguments[1]);
-        if (binding) set_binding(binding, arguments[2], arguments[3], call->words[0], call->ids[1]);
+        if (binding_of(first, arguments[1])) set_binding(first, call);
         break;
     case ACTION_BIND_POINTER:
         binding = binding_of(first, arguments[1]);
-        if (binding) *binding = (Binding){BOUND_POINTER, sizeof(word), arguments[2], 0};
+        if (binding) *binding = (Binding){BOUND_POINTER, sizeof(word), arguments[2], 0, 0};
         break;
     case ACTION_MAP:
         if (second && second->state != STATE_DEAD) add_mapping(second, call);
@@ -138,7 +139,11 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (function->makes == KIND_MEMORY && !call->result) header->failed_creations++;
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);
+    if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence;
+    if (function->action == ACTION_LAUNCH) thread.set.kernel = 0;
     if (call->status) return;
+    if (function->traits & TRAIT_COMMAND) note_command(call);
+    note_waiting(call);
     note_outputs(call, shape, arguments);
     note_action(call);
     if (function->traits & TRAIT_WORK) header->last_work = call->sequence;

@@ -42,7 +42,16 @@ typedef struct {
     uint32_t cursor, depth;
     uint32_t entered; /* one more than the function that was last passed to a loader, until a callback runs */
     uint8_t talking;
+    uint32_t number;
+    struct { word kernel, index, value; uint32_t site, script; } set; /* its last argument, until its next launch */
 } Thread;
+
+typedef struct {
+    word start, size; /* a start of 1 is a block that is being written */
+    word borrower;    /* the id of a memory object that lives in it */
+    word lent_at;     /* the sequence number of the last command that was given it and did not block */
+    uint32_t slack, lent_by, site, script;
+} Block;
 
 /* A stack that was unwound once, with where its return addresses lie, so that it can be recognised cheaply. */
 typedef struct {
@@ -52,8 +61,8 @@ typedef struct {
 
 /* What the supervisor does not read. All zeros is the state at the start, and in the child after a fork. */
 typedef struct {
-    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], slots_used, free_slots, arena_used, stacks_added;
-    word shapes[SHAPES][2], serial, deaths;
+    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], free_slots, arena_used, stacks_added;
+    word shapes[SHAPES][2], serial, deaths, last_callback;
     struct { word key; uint32_t offset; } interned[1 << 17];
     KnownStack stacks[128][48];
     uint8_t rings_taken[MAX_THREADS];
@@ -76,6 +85,7 @@ extern __thread Thread thread;
 int start_thread(void);
 
 /* call.c */
+Record *next_record(unsigned function);
 word guard_call(unsigned function, word *arguments, Real real, word caller);
 word set_kernel_argument(word kernel, word index, word size, word value, word caller);
 
@@ -98,6 +108,20 @@ void after_driver(Record *call, word shape, const word *arguments);
 typedef struct Callback Callback;
 Callback *wrap_callback(const Record *call, word *arguments);
 void callback_call_returned(Callback *callback, int status);
+
+/* heap.c */
+Block *block_at(word address, Block *copy);
+
+/* loans.c: under the table lock, but for the last */
+word host_memory_token(Record *call);
+void note_new_memory(Slot *memory, const Record *call);
+void note_command(const Record *call);
+void lent_block_freed(const Block *block, word caller);
+
+/* waits.c: under the table lock */
+word wait_token(Record *call);
+word launch_token(Record *call, const Slot *kernel);
+void note_waiting(const Record *call);
 
 /* stand_ins.c */
 int add_stand_in(word id, word handle, const char *options, size_t length);
@@ -157,21 +181,27 @@ static inline Slot *object_by_id(word id) {
     return id && slot->id == id ? slot : NULL;
 }
 
-static inline word object_token(const Slot *object) { return object ? object->digest + object->state : 0; }
+static inline word object_token(const Slot *object) { return object ? object->digest + object->state + (object->marks & MARK_FREED) : 0; }
 
-/* Of a buffer that is given to a kernel, neither the size nor the flags matter to a rule. */
+/* Of a buffer that is given to a kernel, only its marks and whether it is mapped matter to a rule. */
 static inline word argument_token(const Slot *object) {
-    return object && object->size ? mix(object->context, object->state) : object_token(object);
+    if (!object || !object->size) return object_token(object);
+    return mix(object->context, object->state | (word)object->marks << 8 | (object->mapping != 0) << 4);
 }
 
 /* The shape of clSetKernelArg. `value` is what `pointer` points to, if `size` is that of a handle. */
 static inline word binding_shape(const Slot *kernel, word index, word size, word pointer, word value, const Slot *bound) {
-    word content = bound ? argument_token(bound) : value ? 1 : 2 + (pointer != 0) + 2 * region->header.failed_creations;
+    word content = bound ? (bound->size ? mix(bound->context, bound->state) : object_token(bound)) : value ? 1 : 2 + (pointer != 0) + 2 * region->header.failed_creations;
     return mix(mix(object_token(kernel) + index, size), content);
 }
 
-static inline void set_binding(Binding *binding, word size, word pointer, word value, word id) {
-    *binding = (Binding){pointer ? BOUND_BYTES : BOUND_NO_VALUE, size, value, id};
+/* `call` is a clSetKernelArg that has succeeded, and the kernel has room for that binding. */
+static inline void set_binding(Slot *kernel, const Record *call) {
+    Binding *binding = (Binding *)kernel->bindings + call->arguments[1];
+    if (binding->thread && binding->thread != (word)thread.ring) kernel->handovers++;
+    *binding = (Binding){call->arguments[3] ? BOUND_BYTES : BOUND_NO_VALUE, call->arguments[2], call->words[0],
+                         call->ids[1], (word)thread.ring};
+    thread.set = (__typeof__(thread.set)){kernel->id, call->arguments[1], call->words[0], call->site, call->script};
 }
 
 #endif

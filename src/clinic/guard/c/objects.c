@@ -11,7 +11,7 @@ static uint32_t index_of(const Slot *slot) { return slot - region->slots; }
 static Slot *take_slot(int kind, word handle, const Record *made) {
     uint32_t index = tables->free_slots;
     if (index) tables->free_slots = region->slots[index].chain;
-    else if (tables->slots_used + 1 < MAX_OBJECTS) index = ++tables->slots_used;
+    else if (region->header.slots_used + 1 < MAX_OBJECTS) index = ++region->header.slots_used;
     else return region->header.blind = 1, NULL;
     Slot *slot = &region->slots[index];
     *slot = (Slot){.handle = handle, .id = ++tables->serial * MAX_OBJECTS + index, .kind = kind};

@@ -96,6 +96,7 @@ int start_thread(void) {
         uint32_t index = vacant - tables->rings_taken;
         *vacant = 1;
         if (index >= region->header.threads) region->header.threads = index + 1;
+        thread.number = gettid();
         thread.ring = &region->rings[index * RING];
         for (unsigned i = 0; i < RING; i++) /* left by a thread that was cancelled inside a call */
             if (thread.ring[i].phase != PHASE_RETURNED) thread.ring[i].phase = PHASE_UNUSED;

@@ -133,16 +133,18 @@ word capture(Record *call) {
     memset(call->words, 0, sizeof call->words);
     if (function->action == ACTION_BIND) {
         capture_binding(&shape);
-    } else {
-        int fits = function->action == ACTION_TRANSFER && transfer_fits(call);
-        for (int i = 0; i < function->count; i++)
-            if (!fits || (i != 3 && i != 4)) add_parameter(&shape, i, &function->parameters[i]);
+        return shape.unknown || call->unreadable ? 0 : shape.hash;
     }
+    int fits = function->action == ACTION_TRANSFER && transfer_fits(call);
+    for (int i = 0; i < function->count; i++)
+        if (!fits || (i != 3 && i != 4)) add_parameter(&shape, i, &function->parameters[i]);
     const Slot *first = object_by_id(call->ids[0]), *second = object_by_id(call->ids[1]);
     const Slot *third = object_by_id(call->ids[2]);
     if (second && third) /* a copy: objects that were made alike may still be one, or two */
         add(&shape, (second == third) + 2 * (storage_of(second) == storage_of(third)));
-    if (second && function->action == ACTION_LAUNCH) add_bindings(&shape, second);
+    if (second && function->action == ACTION_LAUNCH) add_bindings(&shape, second), add(&shape, launch_token(call, second));
+    add(&shape, host_memory_token(call));
+    add(&shape, wait_token(call));
     if (second && function->action == ACTION_MAP) add_mappings(&shape, second, 0);
     if (second && function->action == ACTION_UNMAP) add_mappings(&shape, second, 1);
     if (first && function->action == ACTION_RELEASE) add(&shape, first->references || first->foreign);

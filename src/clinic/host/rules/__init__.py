@@ -2,19 +2,23 @@
 
 # isort: off
 from clinic.host.rules import handles, lists, platforms, flags, properties, queries, programs, arguments, launches
-from clinic.host.rules import buffers, rectangles, images, image_regions, maps, events, unexplained
+from clinic.host.rules import buffers, rectangles, images, image_regions, maps, events
+from clinic.host.rules import host_memory, contents, order, unexplained
 
 __all__ = [
     "arguments",
     "buffers",
+    "contents",
     "events",
     "flags",
     "handles",
+    "host_memory",
     "image_regions",
     "images",
     "launches",
     "lists",
     "maps",
+    "order",
     "platforms",
     "programs",
     "properties",

@@ -91,7 +91,7 @@ def null_argument(call: HeldCall) -> Problem | None:
             help = f"`{call.name}` cannot do without it"
             if parameter.type == "triple":
                 help = "pass an array of three `size_t`, with 0 in an origin and 1 in a region for an unused dimension"
-            elif parameter.type in ("data", "cdata"):
+            elif parameter.type in ("data", "cdata", "host", "chost"):
                 help = "pass host memory; if it comes from an allocation or an empty container, check that first"
             return Problem(f"`{name}` is NULL", help, _ERRORS.get(name), subject=name)
         if name in _POINTER_LISTS:

@@ -15,7 +15,7 @@ from clinic.host.rules.platforms import failed_with
 _TYPES = {4: "a 32-bit type such as `cl_uint`", 8: "a 64-bit type such as `size_t` or `cl_ulong`"}
 
 
-def _needed(call: HeldCall) -> int | None:
+def answer_size(call: HeldCall) -> int | None:
     query = BY_VALUE.get(call["param_name"])
     if not query or query.function != call.name or not call["param_value"]:
         return None
@@ -27,7 +27,7 @@ def _needed(call: HeldCall) -> int | None:
     return call.process.answer_size(query.name, *subject) if subject[0] else None
 
 
-def _calling_library(call: HeldCall) -> str | None:
+def calling_library(call: HeldCall) -> str | None:
     """The library of bindings that made the call. With `ctypes` and its like, the sizes are the program's own."""
     callers = [frame.file for frame in call.process.region.stack(call.site.native).native[:1]]
     return next((Path(file).name for file in callers if file and is_library(file) and "ffi" not in file), None)
@@ -47,12 +47,12 @@ def query_buffer_too_small(call: HeldCall) -> Problem | None:
         clGetDeviceInfo(device, CL_DEVICE_VERSION, 0, NULL, &size);
         clGetDeviceInfo(device, CL_DEVICE_VERSION, size, malloc(size), NULL);
     """
-    needed, room = _needed(call), call["param_value_size"]
+    needed, room = answer_size(call), call["param_value_size"]
     if not needed or needed <= room:
         return None
     query = BY_VALUE[call["param_name"]]
     message = f"`{query.name}` needs {counted(needed, 'byte')} but `param_value_size` is {room}"
-    if library := _calling_library(call):
+    if library := calling_library(call):
         help = f"`{library}` chose that size, so the mistake is that library's: do without this query, and report it"
         return Problem(message, help, subject=query.name, probe=True)
     if query.size:
@@ -134,6 +134,6 @@ def query_unsupported(call: HeldCall) -> Problem | None:
     help = "check the platform's version and the device's extensions first"
     if not failed_with(call, "CL_INVALID_VALUE"):
         help = "build the program from source, with `-cl-kernel-arg-info`"
-    elif call["param_value"] and not (call["param_name"] in BY_VALUE and _needed(call)):
+    elif call["param_value"] and not (call["param_name"] in BY_VALUE and answer_size(call)):
         help += f", and that the answer fits in {counted(call['param_value_size'], 'byte')}"
     return Problem(f"the driver does not answer the query `{query_name(call['param_name'])}`", help)

@@ -1,0 +1,119 @@
+/* The program's heap blocks, so that a pointer can be told how much room lies behind it.
+ *
+ * The allocator is interposed and chained to the next one. Blocks are kept in a cache without a lock: one that is pushed
+ * out is simply not known. A block of up to 2^n bytes is found under n and its address without the low n bits. */
+#include <errno.h>
+#include <string.h>
+
+#include "guard.h"
+
+#define SETS (1u << 14)
+#define SMALLEST 4 /* as a power of two */
+
+static Block blocks[SETS][2];
+static word levels; /* a bit for each size class that has been used */
+static struct {
+    void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t), *(*aligned_alloc)(size_t, size_t);
+    int (*posix_memalign)(void **, size_t, size_t);
+    size_t (*usable_size)(void *);
+    void (*free)(void *);
+} next;
+static _Alignas(16) char early[8192]; /* for what `dlsym` allocates while it finds the next allocator */
+
+static int is_early(const void *pointer) { return (word)pointer - (word)early < sizeof early; }
+
+static int is_chained(void) {
+    static int finding;
+    if (next.free) return 1;
+    if (finding++) return 0;
+    next.malloc = next_symbol("malloc"), next.calloc = next_symbol("calloc"), next.realloc = next_symbol("realloc");
+    next.aligned_alloc = next_symbol("aligned_alloc"), next.posix_memalign = next_symbol("posix_memalign");
+    next.usable_size = next_symbol("malloc_usable_size");
+    next.free = next_symbol("free");
+    return 1;
+}
+
+static void *early_block(size_t size) {
+    static size_t used;
+    size = (size + 15) & ~15ul;
+    return size <= sizeof early - used ? early + (used += size) - size : NULL;
+}
+
+static Block *set_of(word address, int level) { return blocks[mix(level, address >> level) % SETS]; }
+
+static int level_of(size_t size) { return size >> SMALLEST ? 64 - __builtin_clzl(size) : SMALLEST; }
+
+/* What a driver allocates inside a call is never given to it as host memory. */
+static void *noted(void *pointer, size_t size) {
+    if (!pointer || thread.depth || mode == MODE_OFF) return pointer;
+    size_t usable = next.usable_size(pointer);
+    if (usable < size || usable - size > UINT32_MAX) return pointer; /* an allocator that cannot say */
+    int level = level_of(usable);
+    Block *set = set_of((word)pointer, level), *block = &set[set[0].start && set[0].start != (word)pointer];
+    word old = block->start;
+    if (old == 1 || !__sync_bool_compare_and_swap(&block->start, old, 1)) return pointer;
+    block->size = size, block->slack = usable - size, block->borrower = block->lent_at = 0;
+    __atomic_store_n(&block->start, (word)pointer, __ATOMIC_RELEASE);
+    if (!(levels >> level & 1)) __sync_fetch_and_or(&levels, 1ul << level);
+    return pointer;
+}
+
+static void forget(void *pointer, word caller) {
+    Block *set = set_of((word)pointer, level_of(next.usable_size(pointer)));
+    for (Block *block = set; block < set + 2; block++) {
+        if (block->start != (word)pointer) continue;
+        Block last = *block;
+        if (__sync_bool_compare_and_swap(&block->start, (word)pointer, 0) && (last.borrower || last.lent_at) && caller)
+            lent_block_freed(&last, caller);
+    }
+}
+
+/* The block that holds an address. `copy` is as it was at one moment. */
+Block *block_at(word address, Block *copy) {
+    for (word rest = levels; rest; rest &= rest - 1) {
+        int level = __builtin_ctzl(rest);
+        for (int back = 0; back < 2; back++) {
+            Block *set = set_of(address - ((word)back << level), level);
+            for (Block *block = set; block < set + 2; block++) {
+                word start = __atomic_load_n(&block->start, __ATOMIC_ACQUIRE);
+                *copy = *block;
+                if (start > 1 && address - start < copy->size && __atomic_load_n(&block->start, __ATOMIC_ACQUIRE) == start)
+                    return block;
+            }
+        }
+    }
+    return NULL;
+}
+
+EXPORT void *malloc(size_t size) { return is_chained() ? noted(next.malloc(size), size) : early_block(size); }
+
+EXPORT void *calloc(size_t count, size_t size) {
+    return is_chained() ? noted(next.calloc(count, size), count * size) : early_block(count * size);
+}
+
+EXPORT void *aligned_alloc(size_t alignment, size_t size) {
+    return is_chained() ? noted(next.aligned_alloc(alignment, size), size) : NULL;
+}
+
+EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
+    int error = is_chained() ? next.posix_memalign(result, alignment, size) : ENOMEM;
+    if (!error) noted(*result, size);
+    return error;
+}
+
+/* A block that is resized may stay where it is, so that does not count as the end of a loan. */
+EXPORT void *realloc(void *old, size_t size) {
+    if (is_early(old) || !is_chained()) {
+        void *moved = malloc(size);
+        size_t left = old ? (size_t)(early + sizeof early - (char *)old) : 0;
+        return moved && old ? memmove(moved, old, size < left ? size : left) : moved;
+    }
+    if (old) forget(old, 0);
+    return noted(next.realloc(old, size), size);
+}
+
+EXPORT void free(void *pointer) {
+    if (!pointer || is_early(pointer) || !is_chained()) return;
+    forget(pointer, CALLER);
+    next.free(pointer);
+}

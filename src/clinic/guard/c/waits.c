@@ -1,0 +1,61 @@
+/* What commands and threads wait for, and which thread has set a kernel's arguments. All under the table lock. */
+#include "guard.h"
+
+static Slot *unset_user_event(word id) {
+    Slot *event = object_by_id(id);
+    return event && event->made.function == F_clCreateUserEvent && !event->changes ? event : NULL;
+}
+
+static int list_position(const Function *function) {
+    for (int i = 0; i < function->count; i++)
+        if (function->parameters[i].role == ROLE_HANDLES && function->parameters[i].kind == KIND_EVENT) return i;
+    return -1;
+}
+
+static Slot *listed_event(const Record *call, int at, word index) {
+    word handle;
+    return peek(&handle, (word *)call->arguments[at] + index, 8) ? find_object(handle) : NULL;
+}
+
+/* Notes the user event that holds a call back, and for a wait, a callback that may never be sent on its way. */
+word wait_token(Record *call) {
+    const Function *function = &functions[call->function];
+    call->blocker = call->unflushed = 0;
+    if (!region->header.has_user_events) return 0;
+    Slot *queue = object_by_id(call->ids[0]), *event;
+    int at = list_position(function), is_for_user = 0;
+    if (queue && queue->kind == KIND_QUEUE && unset_user_event(queue->blocker)) call->blocker = queue->blocker;
+    for (word i = 0; at > 0 && call->arguments[at] && i < call->arguments[at - 1]; i++) {
+        if (!(event = listed_event(call, at, i))) break;
+        is_for_user |= event->made.function == F_clCreateUserEvent;
+        if (unset_user_event(event->id)) call->blocker = event->id;
+        else if (unset_user_event(event->blocker)) call->blocker = event->blocker;
+        queue = call->function == F_clWaitForEvents ? object_by_id(event->parent) : NULL;
+        if (queue) queue->flushed = call->sequence;
+    }
+    event = call->function == F_clWaitForEvents && is_for_user ? object_by_id(tables->last_callback) : NULL;
+    queue = event ? object_by_id(event->parent) : NULL;
+    if (!queue || queue->kind != KIND_QUEUE || !queue->references) return 0;
+    if (event->made.sequence > queue->flushed && event->made.sequence > queue->drained) call->unflushed = event->id;
+    return call->unflushed;
+}
+
+void note_waiting(const Record *call) {
+    const Function *function = &functions[call->function];
+    Slot *first = object_by_id(call->ids[0]);
+    if (call->function == F_clCreateUserEvent) region->header.has_user_events = 1;
+    if (call->function == F_clSetEventCallback) tables->last_callback = call->ids[0];
+    if (!first) return;
+    if (call->function == F_clFlush) first->flushed = call->sequence;
+    if (call->blocker && function->traits & TRAIT_COMMAND) first->blocker = call->blocker;
+}
+
+/* Whether another thread has replaced the argument that this one has just set, before this one's launch. */
+word launch_token(Record *call, const Slot *kernel) {
+    const Binding *binding = (const Binding *)kernel->bindings + thread.set.index;
+    if (thread.set.kernel != kernel->id || thread.set.index >= kernel->binding_count) return 0;
+    if (binding->thread == (word)thread.ring || binding->value == thread.set.value) return 0;
+    call->other_site = thread.set.site, call->other_script = thread.set.script;
+    call->contested = thread.set.index + 1;
+    return call->contested;
+}

@@ -1,0 +1,193 @@
+"""Launches whose kernel will misread or misuse its buffers.
+
+What a kernel does is known only once the front end has read it. The program does not wait for that: these rules note
+the facts at the launch, and judge them when it has ended.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import wraps
+
+from clinic.api import constants as cl
+from clinic.api.functions import FUNCTIONS
+from clinic.findings.words import by
+from clinic.guard.layout import Mark
+from clinic.host.call import Site
+from clinic.host.held import HeldCall
+from clinic.host.memory import Memory
+from clinic.host.problem import CheckFunction, Later, Problem, rule
+from clinic.kernel.model import Usage, Use
+from clinic.kernel.options import language_version
+
+_LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
+_LARGEST_SIDE = 1 << 24
+
+# Is given a buffer and how its argument is called. Gives nothing, or what will judge the kernel's use of it.
+BufferCheck = Callable[[HeldCall, Memory, str], Callable[[Use], Problem | None] | None]
+
+
+def _later(call: HeldCall, judge: Callable[[Usage], Problem | None], subject: object) -> Later | None:
+    examined, name = (call.kernel.examined, call.kernel.name) if call.kernel else (None, "")
+    if not examined:
+        return None
+    return Later((name, subject), lambda: judge(usage) if (usage := examined.usages().get(name)) else None)
+
+
+def _for_each_buffer(check: BufferCheck) -> CheckFunction:
+    @wraps(check)
+    def checked(call: HeldCall) -> Problem | None:
+        def laters() -> Iterator[Later | None]:
+            for index, memory in call.kernel.memories if call.kernel else ():
+                is_marked = memory.slot.marks or memory.slot.mapping
+                if call.kernel and is_marked and (judge := check(call, memory, call.kernel.describe(index))):
+                    yield _later(call, _of_argument(judge, index), index)
+
+        call.later += filter(None, laters())
+        return None
+
+    return checked
+
+
+def _of_argument(judge: Callable[[Use], Problem | None], index: int) -> Callable[[Usage], Problem | None]:
+    return lambda usage: judge(usage.buffers[index]) if index in usage.buffers else None
+
+
+@rule("kernel-writes-read-only", _LAUNCHES)
+@_for_each_buffer
+def kernel_writes_read_only(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
+    """A kernel stores in a buffer that was made with `CL_MEM_READ_ONLY`.
+
+    The flags say what kernels may do, not the host. A driver may skip copying such a buffer back.
+
+    Bad:
+        cl_mem fixed = clCreateBuffer(context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, sizeof data, data, &err);
+        clSetKernelArg(kernel, 0, sizeof fixed, &fixed);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    Good:
+        cl_mem open = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof data, data, &err);
+        clSetKernelArg(kernel, 0, sizeof open, &open);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    """
+    if not memory.slot.marks & Mark.READ_ONLY:
+        return None
+    message = f"{argument} is stored in, but its buffer is `CL_MEM_READ_ONLY`"
+    problem = Problem(message, "make the buffer with `CL_MEM_READ_WRITE`", related=memory.history())
+    return lambda use: problem if use.is_written else None
+
+
+@rule("buffer-never-written", _LAUNCHES, severity="warning")
+@_for_each_buffer
+def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
+    """A kernel adds to what a buffer holds, although nothing has been put in it.
+
+    A new buffer holds whatever was there before, which is often zeros until it is not. If the kernel only reads it, as
+    a benchmark may, this is a note.
+
+    Bad:
+        cl_mem fresh = clCreateBuffer(context, 0, 1024, NULL, &err);
+        clSetKernelArg(kernel, 0, sizeof fresh, &fresh);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    Good:
+        cl_mem fresh = clCreateBuffer(context, 0, 1024, NULL, &err);
+        clEnqueueFillBuffer(queue, fresh, &(float){0}, sizeof(float), 0, 1024, 0, NULL, NULL);
+        clSetKernelArg(kernel, 0, sizeof fresh, &fresh);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    """
+    header, kernel = call.process.region.header, call.kernel
+    is_given_twice = kernel and sum(each.id == memory.id for _, each in kernel.memories) > 1
+    if not memory.slot.marks & Mark.UNWRITTEN or header.blind or header.unseen_writes or is_given_twice:
+        return None
+    help = "write or fill the buffer first, or make it with `CL_MEM_COPY_HOST_PTR`"
+    problem = Problem(f"{argument} is read, but nothing has been put in its buffer", help, related=memory.history())
+    return lambda use: problem._replace(probe=not use.is_updated_first) if use.is_read_first else None
+
+
+@rule("used-while-mapped", _LAUNCHES)
+@_for_each_buffer
+def used_while_mapped(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
+    """A kernel stores in a buffer that is mapped, or reads one that is mapped for writing.
+
+    It happens to work where the host and the device share their memory.
+
+    Bad:
+        clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 1024, 0, NULL, NULL, &err);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    Good:
+        void *view = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 1024, 0, NULL, NULL, &err);
+        clEnqueueUnmapMemObject(queue, buffer, view, 0, NULL, NULL);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    """
+    mapping = next((each for each in memory.mappings() if each.get("size") == memory.size > 0), None)
+    if not mapping or call.process.region.header.blind:
+        return None
+    is_hosts = bool(mapping["map_flags"] & ~cl.MAP_READ)
+    message = f"{argument} is used while all of its buffer is mapped for {'writing' if is_hosts else 'reading'}"
+    problem = Problem(message, "unmap it before the launch", related=[(mapping.site, "it was mapped here")])
+    return lambda use: problem if use.is_written or (is_hosts and use.is_read) else None
+
+
+@rule("host-address-in-buffer", _LAUNCHES)
+@_for_each_buffer
+def host_address_in_buffer(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
+    """A buffer holds an address of the host's memory, where the kernel's struct has a pointer that it uses.
+
+    Only the address was copied, not what it points to. That happens to work on a CPU.
+
+    Bad:
+        struct { float *values; } list = {malloc(64)};
+        cl_mem holder = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof list, &list, &err);
+        cl_kernel clear = kernel_from("struct list { global float *values; };"
+                                      "kernel void k(global struct list *l) { l->values[0] = 0; }");
+        clSetKernelArg(clear, 0, sizeof holder, &holder);
+        clEnqueueTask(queue, clear, 0, NULL, NULL);
+    Good:
+        cl_kernel clear = kernel_from("kernel void k(global float *values) { values[0] = 0; }");
+        clSetKernelArg(clear, 0, sizeof buffer, &buffer);
+        clEnqueueTask(queue, clear, 0, NULL, NULL);
+    """
+    slot, examined = memory.slot, call.kernel and call.kernel.examined
+    if not slot.marks & Mark.ADDRESSES or not examined or language_version(examined.unit.options) >= (2, 0):
+        return None  # with shared virtual memory it may be meant
+    filled = Site(slot.filled_site, slot.filled_script, FUNCTIONS[slot.filled_by].name)
+
+    def judge(use: Use) -> Problem | None:
+        member = dict(use.pointers).get(slot.address_offset % max(use.size, 1))
+        message = f"the member `{member}` in {argument} holds an address of the host's memory"
+        help = "pass each array as a buffer of its own, and keep offsets in the struct"
+        return Problem(message, help, related=[(filled, "the address was copied here")]) if member else None
+
+    return judge
+
+
+@rule("too-few-dimensions", "clEnqueueNDRangeKernel", severity="warning")
+def too_few_dimensions(call: HeldCall) -> Problem | None:
+    """A kernel that indexes in more dimensions than the launch has runs only its first row.
+
+    That is allowed, so it is a note unless `global_work_size` goes on with a size that fits one of the buffers.
+
+    Bad:
+        size_t items[2] = {16, 16};
+        cl_kernel grid = kernel_from("kernel void k(global int *v) { v[get_global_id(1)] = get_global_id(0); }");
+        clSetKernelArg(grid, 0, sizeof buffer, &buffer);
+        clEnqueueNDRangeKernel(queue, grid, 1, NULL, items, NULL, 0, NULL, NULL);
+    Good:
+        size_t items[2] = {16, 16};
+        cl_kernel grid = kernel_from("kernel void k(global int *v) { v[get_global_id(1)] = get_global_id(0); }");
+        clSetKernelArg(grid, 0, sizeof buffer, &buffer);
+        clEnqueueNDRangeKernel(queue, grid, 2, NULL, items, NULL, 0, NULL, NULL);
+    """
+    kernel, count, items = call.kernel, call["work_dim"], call.words("global_work_size")
+    if not kernel or count >= 3 or not items or not kernel.examined or not kernel.examined.may_use(count):
+        return None
+    [further] = call.process.channel.read_words(call["global_work_size"] + 8 * count, 1) or (0,)
+    name, sizes = kernel.name, {index: memory.size for index, memory in kernel.memories}
+
+    def judge(usage: Usage) -> Problem | None:
+        whole = math.prod(items) * further if 1 < further < _LARGEST_SIDE else 0
+        fits = whole and any(sizes.get(index) == whole * use.size for index, use in usage.buffers.items())
+        message = f"`{name}` asks for `get_global_id({count})`, but `work_dim` is {count}, so that is always 0"
+        help = f"pass {count + 1}, for {by((*items, further))} work-items" if fits else "check that one row is meant"
+        return Problem(message, help, probe=not fits) if usage.dimensions > count else None
+
+    call.later += filter(None, [_later(call, judge, None)])
+    return None

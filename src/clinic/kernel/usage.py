@@ -1,0 +1,113 @@
+"""What a kernel is sure to do with its buffers, and which dimensions it counts on."""
+
+import re
+from collections.abc import Iterator
+
+from clinic.kernel.libclang import clang
+from clinic.kernel.model import Usage, Use
+from clinic.kernel.tree import Function, K, Node, Tree, reached_from
+from clinic.kernel.types import Type
+
+_ACCUMULATING = re.compile(r"atom(ic)?_(fetch_)?(add|sub|inc|dec|min|max|or|and|xor)(_explicit)?")
+_STORING = re.compile(r"vstorea?(_half)?\d*(_rt.)?|atom(ic)?_(store|xchg|exchange)(_explicit)?")
+_BRANCHES = (K.IF, K.CONDITIONAL, K.SWITCH, K.WHILE, K.FOR)
+_DEEPEST = 4
+
+
+def _is_from_id(function: Function, node: Node, depth: int = 0) -> bool:
+    for each in node.walk():
+        if each.kind == K.CALL and function.calls[each] == "get_global_id":
+            return True
+        first = each.variable.initialiser if each.variable and each.variable.kind == K.VARIABLE else None
+        if first and depth < _DEEPEST and _is_from_id(function, first, depth + 1):
+            return True
+    return False
+
+
+def _is_range_check(function: Function, condition: Node) -> bool:
+    """Such as `i < n && j < m`, which some work-item of any sensible launch passes."""
+    test = condition.bare
+    if test.operator in ("&&", "||"):
+        return all(_is_range_check(function, each) for each in test.children)
+    is_plain = all(each.kind != K.SUBSCRIPT for each in test.walk())
+    return test.operator in ("<", "<=", ">", ">=") and is_plain and _is_from_id(function, test)
+
+
+def _is_sure(function: Function, node: Node) -> bool:
+    """Whether nothing but range checks stands between the kernel's start and a node."""
+    earlier = (each for kind in (K.RETURN, K.GOTO) for each in function.index[kind] if each.extent < node.extent)
+    for place in (node, *earlier):
+        for above in place.ancestors():
+            is_branch = above.kind in (*_BRANCHES, K.BLOCK, K.SIZEOF) or above.operator in ("&&", "||")
+            if is_branch and not (above.kind == K.IF and _is_range_check(function, above.children[0])):
+                return False
+    return True
+
+
+def _access(function: Function, name: Node) -> tuple[str, Node]:
+    """`reads`, `writes`, `updates`, or `escapes` if the pointer goes where it is not followed."""
+    place, is_inside = name, False
+    while above := place.user:
+        is_first = above.children[0] is place or place in above.children[0].walk()
+        selects = above.kind in (K.SUBSCRIPT, K.MEMBER) or (above.kind == K.UNARY and above.operator == "*")
+        if selects and is_first and not (is_inside and place.type.is_pointer):
+            is_inside = True
+        elif above.kind == K.UNARY and above.operator == "&":
+            is_inside = False
+        elif is_inside:
+            if above.is_assignment and is_first:
+                return "writes" if above.operator == "=" else "updates", above
+            return "escapes" if place.type.is_array else "reads", above
+        elif above.kind == K.CALL:
+            callee = function.calls[above]
+            builtin = callee if isinstance(callee, str) else ""
+            how = "updates" if _ACCUMULATING.fullmatch(builtin) else "writes" if _STORING.fullmatch(builtin) else ""
+            return how or ("reads" if builtin.startswith("vload") else "escapes"), above
+        elif not above.type.is_pointer or above.kind not in (K.BINARY, K.CAST) or above.is_assignment:
+            break
+        place = above
+    return "escapes", name
+
+
+def _pointers(type_: Type, offset: int) -> Iterator[tuple[int, str]]:
+    for field in type_.fields:
+        start = offset + clang.Cursor_getOffsetOfField(field.cursor) // 8
+        yield from [(start, field.name)] if field.type.is_pointer else _pointers(field.type, start)
+
+
+def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
+    accesses = [_access(kernel, name) for name in names] if parameter not in kernel.assignments else []
+    sure = {
+        how: [node for kind, node in accesses if kind == how and _is_sure(kernel, node)]
+        for how in ("reads", "writes", "updates")
+    }
+    stores = [node for kind, node in accesses if kind in ("writes", "escapes")]
+    # `v[i] = v[i] + 1` is an update too.
+    own = [store for store in sure["writes"] if any(store in (read, *read.ancestors()) for read in sure["reads"])]
+    updates = [] if set(stores) - set(own) else [*sure["updates"], *own]
+    element = parameter.type.inner
+    followed = (
+        {node.name for each in reached_from([kernel]) for node in each.index[K.MEMBER]} if element.is_record else set()
+    )
+    return Use(
+        is_read=bool(sure["reads"] or sure["updates"]),
+        is_written=bool(sure["writes"] or sure["updates"]),
+        is_read_first=bool(updates or (sure["reads"] and not stores)),
+        is_updated_first=bool(updates),
+        size=element.size,
+        pointers=tuple(each for each in _pointers(element, 0) if each[1] in followed),
+    )
+
+
+def usages(tree: Tree) -> dict[str, Usage]:
+    found = {}
+    for kernel in [] if tree.has_errors else tree.kernels:
+        uses = {
+            index: _use(kernel, parameter, [name for name in kernel.index[K.NAME] if name.variable is parameter])
+            for index, parameter in enumerate(kernel.parameters)
+            if parameter.type.is_pointer and parameter.type.inner_space != "local"
+        }
+        asked = [call.arguments[0].constant for call, callee in kernel.calls.items() if callee == "get_global_id"]
+        highest = max((each for each in asked if each is not None and each < 3), default=0)
+        found[kernel.name] = Usage(uses, 1 if "get_work_dim" in kernel.builtins else highest + 1)
+    return found
