@@ -19,7 +19,7 @@ def test_a_crash_in_a_kernel_names_it_and_its_launch(bench, driver):
 
 def test_a_crash_of_the_compiler_comes_with_source_and_options(bench):
     source = r"kernel void k() { constant char *f = \"a%d\"; printf(f, 1); }"
-    report = bench.on("rusticl").c(f'kernel_with("{source}", "-DSEEN=1");')
+    report = bench.on("rusticl").c(f'kernel_with("{source}", "-DSEEN=1");', triage=False)
     finding = only(report)
     assert "inside the driver (rusticl)" in finding.message
     assert (detail(finding, "options"), detail(finding, "source")) == ("-DSEEN=1", source.replace("\\", ""))

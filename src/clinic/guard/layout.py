@@ -120,6 +120,7 @@ class Slot(Structure):
         ("size", c_uint64),  # of a buffer
         ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
         ("flushed", c_uint64),
+        ("fetched", c_uint64),  # the last command that read, mapped or copied a memory object
         ("blocker", c_uint64),  # of an event or a queue, as in a record
         ("references", c_uint32),
         ("children", c_uint32),
@@ -140,7 +141,14 @@ class Slot(Structure):
 
 
 class Binding(Structure):
-    _fields_ = (("how", c_uint64), ("size", c_uint64), ("value", c_uint64), ("id", c_uint64), ("thread", c_uint64))
+    _fields_ = (
+        ("how", c_uint64),
+        ("size", c_uint64),
+        ("value", c_uint64),
+        ("id", c_uint64),
+        ("thread", c_uint64),
+        ("content", c_uint64),
+    )
 
 
 class Frame(Structure):

@@ -30,7 +30,6 @@ LEAK = register(
             cl_event event;
             for (int round = 0; round < 100; round++)
                 clEnqueueTask(queue, kernel, 0, NULL, &event), clReleaseEvent(event);
-            clReleaseContext(context);
         """,
     )
 )

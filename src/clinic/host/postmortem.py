@@ -140,6 +140,8 @@ class _Examination:
                 return "kernel", frame
             if self.is_driver(frame):
                 return "driver", frame
+            if is_guard(frame.file) and not self.own_call:  # it only passes allocations on
+                continue
             if is_guard(frame.file):  # a loader jumps to the driver, and leaves no frame of its own
                 return "driver" if self.own_call and self.own_call.record.phase == Phase.IN_DRIVER else "guard", frame
             if not is_library(frame.file):

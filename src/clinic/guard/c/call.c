@@ -203,7 +203,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
 
     Record *call = next_record(F_clSetKernelArg);
     call->arguments[0] = handle, call->arguments[1] = index, call->arguments[2] = size, call->arguments[3] = pointer;
-    call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = value;
+    call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = call->words[1] = value;
     call->phase = PHASE_IN_DRIVER;
     thread.depth++;
     int32_t status = ((int32_t(*)(word, word, word, word))(void *)reals[F_clSetKernelArg])(handle, index, size, pointer);

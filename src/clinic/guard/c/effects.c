@@ -118,7 +118,7 @@ static void note_action(const Record *call) {
         break;
     case ACTION_BIND_POINTER:
         binding = binding_of(first, arguments[1]);
-        if (binding) *binding = (Binding){BOUND_POINTER, sizeof(word), arguments[2], 0, 0};
+        if (binding) *binding = (Binding){BOUND_POINTER, sizeof(word), arguments[2], 0, 0, 0};
         break;
     case ACTION_MAP:
         if (second && second->state != STATE_DEAD) add_mapping(second, call);

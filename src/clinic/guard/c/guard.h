@@ -43,7 +43,7 @@ typedef struct {
     uint32_t entered; /* one more than the function that was last passed to a loader, until a callback runs */
     uint8_t talking;
     uint32_t number;
-    struct { word kernel, index, value; uint32_t site, script; } set; /* its last argument, until its next launch */
+    struct { word kernel, index, content; uint32_t site, script; } set; /* its last argument, until its next launch */
 } Thread;
 
 typedef struct {
@@ -200,8 +200,8 @@ static inline void set_binding(Slot *kernel, const Record *call) {
     Binding *binding = (Binding *)kernel->bindings + call->arguments[1];
     if (binding->thread && binding->thread != (word)thread.ring) kernel->handovers++;
     *binding = (Binding){call->arguments[3] ? BOUND_BYTES : BOUND_NO_VALUE, call->arguments[2], call->words[0],
-                         call->ids[1], (word)thread.ring};
-    thread.set = (__typeof__(thread.set)){kernel->id, call->arguments[1], call->words[0], call->site, call->script};
+                         call->ids[1], (word)thread.ring, call->words[1]};
+    thread.set = (__typeof__(thread.set)){kernel->id, call->arguments[1], call->words[1], call->site, call->script};
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* The program's heap blocks, so that a pointer can be told how much room lies behind it.
  *
- * The allocator is interposed and chained to the next one. Blocks are kept in a cache without a lock: one that is pushed
- * out is simply not known. A block of up to 2^n bytes is found under n and its address without the low n bits. */
+ * The allocator is interposed and chained to the next one. glibc's blocks are kept in a cache without a lock: one that is
+ * pushed out is simply not known. A block below 2^n bytes is found under n and its address less the low n bits. */
 #include <errno.h>
 #include <string.h>
 
@@ -28,7 +28,8 @@ static int is_chained(void) {
     if (finding++) return 0;
     next.malloc = next_symbol("malloc"), next.calloc = next_symbol("calloc"), next.realloc = next_symbol("realloc");
     next.aligned_alloc = next_symbol("aligned_alloc"), next.posix_memalign = next_symbol("posix_memalign");
-    next.usable_size = next_symbol("malloc_usable_size");
+    /* Another allocator may not be ready for the question, and may free blocks by ways that do not pass here. */
+    if (next.malloc == next_symbol("__libc_malloc")) next.usable_size = next_symbol("malloc_usable_size");
     next.free = next_symbol("free");
     return 1;
 }
@@ -45,9 +46,8 @@ static int level_of(size_t size) { return size >> SMALLEST ? 64 - __builtin_clzl
 
 /* What a driver allocates inside a call is never given to it as host memory. */
 static void *noted(void *pointer, size_t size) {
-    if (!pointer || thread.depth || mode == MODE_OFF) return pointer;
+    if (!pointer || !next.usable_size || thread.depth || mode == MODE_OFF) return pointer;
     size_t usable = next.usable_size(pointer);
-    if (usable < size || usable - size > UINT32_MAX) return pointer; /* an allocator that cannot say */
     int level = level_of(usable);
     Block *set = set_of((word)pointer, level), *block = &set[set[0].start && set[0].start != (word)pointer];
     word old = block->start;
@@ -59,6 +59,7 @@ static void *noted(void *pointer, size_t size) {
 }
 
 static void forget(void *pointer, word caller) {
+    if (!next.usable_size) return;
     Block *set = set_of((word)pointer, level_of(next.usable_size(pointer)));
     for (Block *block = set; block < set + 2; block++) {
         if (block->start != (word)pointer) continue;

@@ -70,6 +70,8 @@ void note_command(const Record *call) {
         if (bound) bound->marks &= ~MARK_UNWRITTEN;
     }
     if (second) second->marks &= ~MARK_UNWRITTEN;
+    if (second && (third || call->function == F_clEnqueueMapBuffer || strstr(function->name, "Read")))
+        second->fetched = call->sequence;
     if (third) third->marks &= ~MARK_UNWRITTEN;
     if (!function->core || call->function == F_clEnqueueNativeKernel) region->header.unseen_writes = 1;
     if (call->function == F_clEnqueueWriteBuffer && second && !call->arguments[3])

@@ -88,6 +88,7 @@ static void capture_binding(Shape *shape) {
     Record *call = shape->call;
     word index = call->arguments[1], size = call->arguments[2], pointer = call->arguments[3];
     if (pointer && !peek_argument(call->words, (const void *)pointer, size)) call->unreadable = 1u << 3;
+    if (pointer) peek(call->words + 1, (const void *)pointer, size < 8 ? size : 8);
     Slot *kernel = find_object(call->arguments[0]), *bound = call->words[0] ? find_object(call->words[0]) : NULL;
     call->ids[0] = kernel ? kernel->id : 0;
     call->ids[1] = bound ? bound->id : 0;

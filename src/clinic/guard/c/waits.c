@@ -54,7 +54,7 @@ void note_waiting(const Record *call) {
 word launch_token(Record *call, const Slot *kernel) {
     const Binding *binding = (const Binding *)kernel->bindings + thread.set.index;
     if (thread.set.kernel != kernel->id || thread.set.index >= kernel->binding_count) return 0;
-    if (binding->thread == (word)thread.ring || binding->value == thread.set.value) return 0;
+    if (binding->thread == (word)thread.ring || binding->content == thread.set.content) return 0;
     call->other_site = thread.set.site, call->other_script = thread.set.script;
     call->contested = thread.set.index + 1;
     return call->contested;

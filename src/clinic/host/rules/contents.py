@@ -80,13 +80,14 @@ def kernel_writes_read_only(call: HeldCall, memory: Memory, argument: str) -> Ca
 def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
     """A kernel adds to what a buffer holds, although nothing has been put in it.
 
-    A new buffer holds whatever was there before, which is often zeros until it is not. If the kernel only reads it, as
-    a benchmark may, this is a note.
+    A new buffer holds whatever was there before, which is often zeros until it is not. If the kernel only reads it, or
+    the host never fetches the result, as in a benchmark, this is a note.
 
     Bad:
         cl_mem fresh = clCreateBuffer(context, 0, 1024, NULL, &err);
         clSetKernelArg(kernel, 0, sizeof fresh, &fresh);
         clEnqueueTask(queue, kernel, 0, NULL, NULL);
+        clEnqueueReadBuffer(queue, fresh, CL_TRUE, 0, 1024, data, 0, NULL, NULL);
     Good:
         cl_mem fresh = clCreateBuffer(context, 0, 1024, NULL, &err);
         clEnqueueFillBuffer(queue, fresh, &(float){0}, sizeof(float), 0, 1024, 0, NULL, NULL);
@@ -99,7 +100,13 @@ def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Calla
         return None
     help = "write or fill the buffer first, or make it with `CL_MEM_COPY_HOST_PTR`"
     problem = Problem(f"{argument} is read, but nothing has been put in its buffer", help, related=memory.history())
-    return lambda use: problem._replace(probe=not use.is_updated_first) if use.is_read_first else None
+
+    def judge(use: Use) -> Problem | None:
+        last = call.process.region.slot(memory.id)
+        is_fetched = last is not None and last.fetched > call.record.sequence
+        return problem._replace(probe=not (use.is_updated_first and is_fetched)) if use.is_read_first else None
+
+    return judge
 
 
 @rule("used-while-mapped", _LAUNCHES)

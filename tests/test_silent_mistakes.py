@@ -1,0 +1,132 @@
+"""Host mistakes that have no error code: other members of each kind than the rules' examples, and look-alikes."""
+
+import pytest
+from support import assert_clean, notes, only, text_at
+
+READ = "clEnqueueReadBuffer(queue, buffer, {}, 0, {}, {}, 0, NULL, {});"
+FRESH = "cl_mem m = clCreateBuffer(context, {}, 1024, {}, &err);"
+READ_ONLY = FRESH.format("CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR", "data")
+MAP = "cl_mem m = buffer; clEnqueueMapBuffer(queue, m, CL_TRUE, {}, 0, {}, 0, NULL, NULL, &err);"
+GATE = "cl_event gate = clCreateUserEvent(context, &err), after;"
+
+
+def launched(body):
+    """A kernel is given `m` as `v`, and 0 as `n`."""
+    return f"""cl_kernel k = kernel_from("kernel void k(global int *v, int n) {{ int i = get_global_id(0); {body} }}");
+        clSetKernelArg(k, 0, sizeof m, &m), clSetKernelArg(k, 1, 4, &(int){{0}});
+        clEnqueueTask(queue, k, 0, NULL, NULL);
+        clEnqueueCopyBuffer(queue, m, clCreateBuffer(context, 0, 8, NULL, &err), 0, 0, 8, 0, NULL, NULL);"""
+
+
+MISTAKES = {
+    "into a block": ("host-memory-too-small", "char *p = malloc(1024);" + READ.format(1, 1024, "p + 512", "NULL")),
+    "once a shape is known": (
+        "host-memory-too-small",
+        "for (int n = 1024; n > 64; n /= 2) { char *p = realloc(malloc(8), n);"
+        + READ.format(1, 512, "p", "NULL")
+        + "}",
+    ),
+    "a pitch": (
+        "host-memory-too-small",
+        "clEnqueueReadImage(queue, image, 1, (size_t[3]){0}, (size_t[]){16, 16, 1}, 128, 0, malloc(1024), 0, 0, 0);",
+    ),
+    "a new buffer": ("host-memory-too-small", FRESH.format("CL_MEM_COPY_HOST_PTR", "aligned_alloc(64, 256)")),
+    "an answer": ("host-memory-too-small", "clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, 1 << 16, malloc(8), NULL);"),
+    "a flush is no wait": (
+        "freed-while-in-use",
+        "char *p = malloc(1 << 10);" + GATE + "clEnqueueReadBuffer(queue, buffer, 0, 0, 8, p + 64, 1, &gate, NULL);"
+        "clFlush(queue); free(p); _exit(0);",
+    ),
+    "a kernel's buffer": (
+        "host-pointer-freed",
+        "void *p = calloc(1, 1024);"
+        + FRESH.format("CL_MEM_USE_HOST_PTR", "p")
+        + launched("v[i] = 1;")
+        + "clFinish(queue); free(p); clEnqueueTask(queue, k, 0, NULL, NULL);",
+    ),
+    "a vector store": ("kernel-writes-read-only", READ_ONLY + launched("if (i >= n + 4) return; vstore4(1, i, v);")),
+    "an atomic": ("buffer-never-written", FRESH.format(0, "NULL") + launched("if (i < 9) atomic_inc(&v[i & 3]);")),
+    "written out": ("buffer-never-written", FRESH.format(0, "NULL") + launched("*(v + i) = v[i] + 1;")),
+    "a read": ("used-while-mapped", MAP.format("CL_MAP_WRITE", 1024) + launched(r"printf(\"%d\", v[i]);")),
+    "through an event": (
+        "endless-wait",
+        GATE + "cl_command_queue other = clCreateCommandQueue(context, device, 0, &err);"
+        "clEnqueueMarkerWithWaitList(other, 1, &gate, &after); clFlush(other);"
+        "clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 8, data, 1, &after, NULL);",
+    ),
+    "buffers": (
+        "leak",
+        "for (int i = 0; i < 70; i++) clCreateBuffer(context, 0, 64, 0, 0); clReleaseContext(context);",
+    ),
+}
+LOOK_ALIKES = {
+    "the end of a block": "char *p = malloc(1024);" + READ.format(1, 512, "p + 512", "NULL"),
+    "a block that has grown": "char *p = realloc(malloc(16), 1024);" + READ.format(1, 1024, "p", "NULL"),
+    "more room than is needed": "clGetDeviceInfo(device, CL_DEVICE_VENDOR_ID, 1 << 16, malloc(8), NULL);",
+    "a zeroed variable": "size_t n = 0; clGetContextInfo(context, CL_CONTEXT_NUM_DEVICES, sizeof n, &n, NULL);",
+    "polling": "char *p = malloc(1024); cl_event e; cl_int s = 1;" + READ.format(0, 1024, "p", "&e") + "clFlush(queue);"
+    "while (s) clGetEventInfo(e, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &s, NULL); free(p);",
+    "a later blocking call": "char *p = malloc(1024);"
+    + READ.format(0, 1024, "p", "NULL")
+    + READ.format(1, 8, "data", "NULL")
+    + "free(p);",
+    "freed and then released": "void *p = calloc(1, 1024);"
+    + FRESH.format("CL_MEM_USE_HOST_PTR", "p")
+    + "free(p); clReleaseMemObject(m);",
+    "a store that a flag turns off": READ_ONLY + launched("if (n) v[i] = 1;"),
+    "a store after a return": READ_ONLY + launched("if (!n) return; v[i] = 1;"),
+    "set and then added to": FRESH.format(0, "NULL") + launched("v[i] = 0; v[i] += 1;"),
+    "written through a sub-buffer": FRESH.format(0, "NULL")
+    + "cl_mem s = clCreateSubBuffer(m, 0, CL_BUFFER_CREATE_TYPE_REGION, (size_t[]){0, 1024}, &err);"
+    "clEnqueueWriteBuffer(queue, s, CL_TRUE, 0, 1024, data, 0, NULL, NULL);" + launched("v[i]++;"),
+    "another part is mapped": MAP.format("CL_MAP_WRITE", 512) + launched("v[200] = 1;"),
+    "both only read": MAP.format("CL_MAP_READ", 1024) + launched(r"printf(\"%d\", v[i]);"),
+    "an address as a number": "void *p[128] = {malloc(8)};"
+    + FRESH.format("CL_MEM_COPY_HOST_PTR", "p")
+    + launched("v[9] = *v;"),
+    "a thread that sleeps first": GATE + "void *late(void *e) { sleep(3); clSetUserEventStatus(e, CL_COMPLETE); }"
+    "pthread_t t; pthread_create(&t, NULL, late, gate); clWaitForEvents(1, &gate);",
+}
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_a_mistake(bench, name):
+    rule, code = MISTAKES[name]
+    assert only(bench.c(code)).rule == rule
+
+
+@pytest.mark.parametrize("name", LOOK_ALIKES)
+def test_a_look_alike(bench, name):
+    assert_clean(bench.c(LOOK_ALIKES[name]))
+
+
+def test_what_a_correct_program_may_do_is_a_note(bench):
+    report = bench.c(FRESH.format(0, "NULL") + launched(r"printf(\"%d\", v[i]);") + "clReleaseContext(context);")
+    assert_clean(report)
+    assert set(notes(report)) == {"buffer-never-written", "leak"}
+
+
+def test_a_vector_that_goes_out_of_scope_in_cpp(bench):
+    program = bench.compile(
+        """#define CL_HPP_TARGET_OPENCL_VERSION 300
+        #include <CL/opencl.hpp>
+        int main() {
+            cl::Context context(CL_DEVICE_TYPE_ALL);
+            cl::CommandQueue queue(context);
+            cl::Buffer buffer(context, CL_MEM_READ_WRITE, 4096);
+            {
+                std::vector<int> values(1024, 7);
+                queue.enqueueWriteBuffer(buffer, CL_FALSE, 0, 4096, values.data());
+            } // gone
+            queue.finish();
+        }""",
+        name="case.cpp",
+    )
+    finding = only(bench.run(program))
+    assert (finding.rule, "enqueueWriteBuffer" in text_at(finding.location)) == ("freed-while-in-use", True)
+    assert "gone" in text_at(finding.related[-1].location)
+
+
+def test_a_corrupt_heap_is_not_laid_at_the_guards_door(bench):
+    report = bench.c("char *p = malloc(5000); malloc(5000); free(p); memset(p, 0x7f, 16); malloc(9000); malloc(4000);")
+    assert "in its own code" in only(report).message
