@@ -158,6 +158,7 @@ def test_a_driver_that_does_not_work_is_left_out_unless_it_is_named(bench):
         (["k.cl", "--options", "-D'"], "cannot read the options"),
         (["k.cl", "--emit", "isa", "--emit-to", "absent"], "there is no folder"),
         (["wide.cl"], "UTF-16"),
+        ([ROOT / "examples/story5_printf.c"], "is host code"),
     ],
 )
 def test_bad_usage(bench, arguments, words):

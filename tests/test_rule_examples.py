@@ -21,6 +21,7 @@ WITHOUT_EXAMPLES = {
     "invalid-pipe",
     "no-opencl-calls",
     "no-platform",
+    "timed-out",
 }
 # PoCL accepts these bad examples, ends the process, or gives another code than the spec's.
 ELSEWHERE = {

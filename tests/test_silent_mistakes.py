@@ -130,3 +130,17 @@ def test_a_vector_that_goes_out_of_scope_in_cpp(bench):
 def test_a_corrupt_heap_is_not_laid_at_the_guards_door(bench):
     report = bench.c("char *p = malloc(5000); malloc(5000); free(p); memset(p, 0x7f, 16); malloc(9000); malloc(4000);")
     assert "in its own code" in only(report).message
+
+
+def test_a_timeout_says_what_each_thread_was_waiting_for(bench):
+    report = bench.c(
+        GATE
+        + """void *waiter(void *e) { clWaitForEvents(1, (cl_event *)&e); }
+        void *idler(void *e) { for (;;) sleep(1); }
+        pthread_t t; pthread_create(&t, NULL, waiter, gate); pthread_create(&t, NULL, idler, NULL);
+        clEnqueueMarkerWithWaitList(queue, 1, &gate, NULL); clFinish(queue);""",
+        timeout=6,
+    )
+    said = only(report).message + " ".join(place.message for place in only(report).related)
+    assert (only(report).rule, report.verdict) == ("timed-out", "unknown")
+    assert all(words in said for words in ("after 6 s", "clFinish", "clWaitForEvents", "this user event"))

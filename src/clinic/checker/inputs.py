@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from clinic.errors import ClinicError
-from clinic.kernel.embedded import C_SUFFIXES, KERNEL_SUFFIXES, PYTHON_SUFFIXES
+from clinic.kernel.embedded import C_SUFFIXES, KERNEL_SUFFIXES, PYTHON_SUFFIXES, is_host_file
 from clinic.kernel.sources import LARGEST, File
 
 _SUFFIXES = KERNEL_SUFFIXES + C_SUFFIXES + PYTHON_SUFFIXES
@@ -53,6 +53,10 @@ def kernel_file(path: str | os.PathLike[str]) -> File:
         file = read(os.path.abspath(path))
     except Refused as refusal:
         raise ClinicError(f"cannot use `{path}`: {refusal}") from refusal
+    if is_host_file(file):
+        raise ClinicError(
+            f"`{path}` is host code; `clinic run` triages what a program builds, and `clinic check` its strings"
+        )
     if not file.content.strip(b" \t\r\n\0"):
         raise ClinicError(f"`{path}` is empty")
     return file

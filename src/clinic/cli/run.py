@@ -20,6 +20,7 @@ def _announce(finding: Finding) -> None:
 @click.option("--target", metavar="DRIVER", help="Let the program see only this driver; DRIVER:1 is its second device.")
 @click.option("--pass-through", is_flag=True, help="Only report: let calls that break a rule reach the driver.")
 @click.option("--break", "trap", is_flag=True, help="Raise SIGTRAP at the first error, for a debugger to stop at.")
+@seconds("--timeout", None, "End the program after this long, and say what it was waiting for.")
 @click.option("--heal", is_flag=True, help="Try each build in a worker first, and build a workaround if it crashes.")
 @click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
 @seconds("--budget", None, "The time for one triage: 30 s after a crash, 120 s for --heal.")

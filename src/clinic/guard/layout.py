@@ -186,6 +186,7 @@ class Header(Structure):
         ("blind", c_uint32),  # objects may be made or changed out of the guard's sight
         ("unseen_writes", c_uint32),  # a command has run whose buffers the guard does not know
         ("has_user_events", c_uint32),
+        ("is_forked", c_uint32),  # from a process that had used OpenCL
         ("slots_used", c_uint32),
         ("ending", Ending),
     )

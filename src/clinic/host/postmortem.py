@@ -3,6 +3,7 @@
 import itertools
 import re
 import signal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -230,11 +231,21 @@ class _Examination:
         related = [place for place in related if owner != "program" and (not call or place[0] != call.site)]
         if in_flight and call and in_flight.record.sequence != call.record.sequence:
             related.append((in_flight.site, f"the program was in `{in_flight.name}`"))
+        related += () if is_crash else self.waits(call)
         stack = (
             self.process.region.stack(call.site.native, call.site.script) if call and call.site.native else self.stack
         )
         details = self.details(in_flight, build, with_stack=is_crash)
         return Death(rule, message, help, call, stack, related, details, owner, in_flight, event, self.launches, build)
+
+    def waits(self, named: Call | None) -> Iterator[tuple[Site, str]]:
+        """Where the other threads were, and the user events that held any of them back."""
+        for call in self.flying.values():
+            if not named or call.record.sequence != named.record.sequence:
+                yield call.site, f"another thread was in `{call.name}`"
+            event = self.process.region.slot(call.record.blocker)
+            if event and not event.changes:
+                yield Call(event.made).site, f"`{call.name}` was waiting for this user event"
 
     def whereabouts(self, owner: Owner, frame: Frame | None, call: Call | None) -> str:
         kernel = kernel_name(self.process, call) if call else None

@@ -37,6 +37,7 @@ class Gathering:
         self.is_complete = True
         self.has_main = False
         self.trapped = False
+        self.timeout: float | None = None  # that the program has run past
         self.pid = pid
         self.status = 0
         self.ended = threading.Event()
@@ -133,6 +134,14 @@ class Gathering:
 
     def report(self, setting: Setting, rules: frozenset[str]) -> Report:
         findings = self.findings
+        if self.timeout:
+            stopped = [finding for _, finding in findings if finding.rule == postmortem.INTERRUPTED.name]
+            findings += (
+                [] if stopped else [(None, verdict.note(verdict.TIMED_OUT, "the program was stopped by SIGKILL"))]
+            )
+            for finding in stopped or [findings[-1][1]]:
+                finding.rule, finding.severity = verdict.TIMED_OUT.name, verdict.TIMED_OUT.severity
+                finding.message = finding.message.replace("by SIGKILL", f"after {self.timeout:g} s")
         if setting.is_fallback and self.calls:
             message = "no OpenCL driver is installed, so the program ran on Clinic's embedded PoCL, on the CPU"
             findings.insert(0, (None, verdict.note(verdict.EMBEDDED, message)))

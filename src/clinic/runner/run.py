@@ -64,6 +64,7 @@ def run(
     stdin: Stream = None,
     stdout: Stream = None,
     stderr: Stream = None,
+    timeout: float | None = None,
     heal: bool = False,
     triage: bool = True,
     budget: float | None = None,
@@ -75,7 +76,7 @@ def run(
     `target` is the one driver that it sees. With `pass_through`, calls that break a rule reach the driver all the
     same. With `on_break`, that function is given the first error, and the program then gets SIGTRAP. Without `cache`,
     the rules see every call, which is slow and finds the same. The rest is as for `subprocess.run`, except that
-    streams must be files, not pipes.
+    streams must be files, not pipes, and that `timeout` gives a finding.
 
     With `triage`, a compiler's crash is triaged for `budget` seconds. With `heal`, each build is tried in a worker
     first, and a workaround takes its place if it crashes. Their bundle goes to the folder `bundle`, or for True to
@@ -114,7 +115,10 @@ def run(
                 listener, front_end, rules, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
             )
             try:
-                state.status = child.wait()
+                state.status = child.wait(timeout)
+            except subprocess.TimeoutExpired:
+                child.kill()
+                state.status, state.timeout = child.wait(), timeout
             finally:
                 state.ended.set()
                 if healer:

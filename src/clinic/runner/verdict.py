@@ -38,6 +38,15 @@ UNCHECKED = register(
     )
 )
 
+TIMED_OUT = register(
+    Rule(
+        "timed-out",
+        "error",
+        "unknown",
+        """The program ran for longer than `--timeout`, and was ended. The finding says where its threads were.""",
+    )
+)
+
 _MOST_RELATED = 12
 _RANK = {"note": 0, "error": 1, "warning": 1}
 

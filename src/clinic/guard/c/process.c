@@ -70,6 +70,7 @@ static int start_process(void) {
     int connected = region && tables && open_channel(memory);
     close(memory);
     if (!connected) return MODE_OFF;
+    region->header.is_forked = hooked;
     if (!hooked++) {
         pthread_key_create(&thread_key, end_thread);
         pthread_atfork(NULL, NULL, after_fork);

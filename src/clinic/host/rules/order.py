@@ -2,6 +2,7 @@
 
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
+from clinic.host.objects import Queue
 from clinic.host.problem import Problem, rule
 
 
@@ -73,3 +74,24 @@ def wait_without_flush(call: HeldCall) -> Problem | None:
     message = "this waits for a user event, while a command with a callback has not been flushed"
     related = [(event.made.site, "that command was enqueued here")]
     return Problem(message, "call `clFlush` on its queue before waiting", related=related)
+
+
+@rule("used-after-fork", lambda function: function.is_command, severity="warning")
+def used_after_fork(call: HeldCall) -> Problem | None:
+    """A child enqueues a command in a queue that its parent made before `fork`.
+
+    The driver's threads were not copied, and its hold on the device is the parent's, so the command may never run.
+
+    Bad:
+        if (!fork()) clEnqueueMarkerWithWaitList(queue, 0, NULL, NULL), _exit(0);
+        wait(NULL);
+    Good:
+        if (!fork()) execlp("true", "true", NULL), _exit(0);
+        wait(NULL);
+    """
+    queue = call.object("command_queue", Queue)
+    if not queue or not queue.slot.foreign or not call.process.region.header.is_forked:
+        return None
+    help = "fork before the first OpenCL call, or start the child afresh"
+    help += "; in Python, use the start method `spawn`" * bool(call.site.script)
+    return Problem("this queue was made by the parent process, before `fork`", help)
