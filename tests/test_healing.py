@@ -93,3 +93,15 @@ def test_without_a_workaround_the_build_fails_with_a_log(rusticl):
 
 def test_a_sound_program_is_left_alone(rusticl):
     assert_clean(rusticl.c("EXPECT(!clEnqueueTask(queue, kernel, 0, NULL, NULL));", heal=True))
+
+
+def test_a_valid_argument_that_only_one_driver_refuses(rusticl):
+    code = """struct { cl_long at; cl_short sort; } value = {0};
+        cl_kernel k = kernel_from("typedef struct { long at; short sort; } S;"
+                                  "kernel void k(S s, global float *v) { *v = s.at + s.sort; }");
+        clSetKernelArg(k, 0, sizeof value, &value);"""
+    report = rusticl.c(code)
+    assert (report.verdict, only(report).rule) == ("driver", "driver-error")
+    assert "embedded" in detail(only(report), "evidence")
+    assert rusticl.c(code, triage=False).verdict == "unknown"
+    assert_clean(rusticl.on("pocl").c(code))

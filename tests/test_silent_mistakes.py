@@ -7,6 +7,9 @@ READ = "clEnqueueReadBuffer(queue, buffer, {}, 0, {}, {}, 0, NULL, {});"
 FRESH = "cl_mem m = clCreateBuffer(context, {}, 1024, {}, &err);"
 READ_ONLY = FRESH.format("CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR", "data")
 MAP = "cl_mem m = buffer; clEnqueueMapBuffer(queue, m, CL_TRUE, {}, 0, {}, 0, NULL, NULL, &err);"
+WRITE = "clEnqueueWriteBuffer({}, buffer, CL_FALSE, {}, {}, data, 0, NULL, NULL);"
+QUEUE = "cl_command_queue q = clCreateCommandQueueWithProperties(context, device, (cl_ulong[]){{0x1093, {}, 0}}, 0);"
+TASK = "clEnqueueTask(q, kernel, 0, NULL, NULL); clFinish(q);"
 GATE = "cl_event gate = clCreateUserEvent(context, &err), after;"
 
 
@@ -48,6 +51,12 @@ MISTAKES = {
     "an atomic": ("buffer-never-written", FRESH.format(0, "NULL") + launched("if (i < 9) atomic_inc(&v[i & 3]);")),
     "written out": ("buffer-never-written", FRESH.format(0, "NULL") + launched("*(v + i) = v[i] + 1;")),
     "a read": ("used-while-mapped", MAP.format("CL_MAP_WRITE", 1024) + launched(r"printf(\"%d\", v[i]);")),
+    "an upload and a kernel": ("unordered-commands", QUEUE.format(0) + WRITE.format("queue", 0, 1024) + TASK),
+    "out of order": ("unordered-commands", QUEUE.format(1) + WRITE.format("q", 0, 1024) + TASK),
+    "two uploads": (
+        "unordered-commands",
+        QUEUE.format(0) + WRITE.format("queue", 0, 600) + WRITE.format("q", 512, 512) + "clFinish(q);",
+    ),
     "through an event": (
         "endless-wait",
         GATE + "cl_command_queue other = clCreateCommandQueue(context, device, 0, &err);"
@@ -84,6 +93,10 @@ LOOK_ALIKES = {
     "an address as a number": "void *p[128] = {malloc(8)};"
     + FRESH.format("CL_MEM_COPY_HOST_PTR", "p")
     + launched("v[9] = *v;"),
+    "two halves": QUEUE.format(0) + WRITE.format("queue", 0, 512) + WRITE.format("q", 512, 512) + "clFinish(q);",
+    "a barrier": QUEUE.format(1) + WRITE.format("q", 0, 1024) + "clEnqueueBarrierWithWaitList(q, 0, 0, 0);" + TASK,
+    "a wait between": QUEUE.format(0) + WRITE.format("queue", 0, 1024) + "clFinish(queue);" + TASK,
+    "one queue in order": QUEUE.format(0) + WRITE.format("q", 0, 1024) + TASK,
     "a thread that sleeps first": GATE + "void *late(void *e) { sleep(3); clSetUserEventStatus(e, CL_COMPLETE); }"
     "pthread_t t; pthread_create(&t, NULL, late, gate); clWaitForEvents(1, &gate);",
 }

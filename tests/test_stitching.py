@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from clinic.kernel.edits import applied, between
 from clinic.kernel.model import Span
 from clinic.kernel.sources import File
 from clinic.kernel.stitching import Stitched
@@ -30,3 +31,13 @@ def test_random_graphs_of_headers(tmp_path, seed):
     at = stitched.text.rindex(b"end")
     source, offset = stitched.locate(Span(None, at, at))
     assert source.text[offset : offset + 4] == stitched.text[at : at + 4]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_edits_between_two_texts_turn_one_into_the_other(seed):
+    chance = random.Random(seed)
+    old, new = (
+        "".join(chance.choices(["a", "b1", " ", "\n", "\r\n", '"', "/*", "*/", ";", "é"], k=40)) for _ in range(2)
+    )
+    assert applied(old, between(old, new)) == new
+    assert between(old, old) == []

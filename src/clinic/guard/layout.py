@@ -51,17 +51,17 @@ class Op(IntEnum):
     AFTER = 3
     BUILT = 4  # a build that runs in the background has ended; `a` is the program's id
     REPLY = 5
-    FREED = 15  # memory that a command needs; the record is made up, with that command's function and place
+    FREED = 6  # memory that a command needs; the record is made up, with that command's function and place
     # From the supervisor, while a call is held.
-    READ = 6  # `b` bytes at `a`
-    READ_TEXT = 7  # up to a NUL, or `b` bytes
-    WRITE = 8
-    INVOKE = 9  # function `a` with `b` bytes of scratch memory; the payload is the arguments, then the scratch's start
-    FIND = 10  # the ids of the handles in the payload
-    ADOPT = 11  # handle `a` as an object of kind `b` that was made out of the guard's sight
-    MODULE = 12  # the file that holds address `a`
-    STAND_IN = 13  # the program with id `a` is built as the one with handle `b`; the payload is the options
-    VERDICT = 14  # `a` is made of `Answer` bits; with STOP, the call gives `status` and the result `b`
+    READ = 7  # `b` bytes at `a`
+    READ_TEXT = 8  # up to a NUL, or `b` bytes
+    WRITE = 9
+    INVOKE = 10  # function `a` with `b` bytes of scratch memory; the payload is the arguments, then the scratch's start
+    FIND = 11  # the ids of the handles in the payload
+    ADOPT = 12  # handle `a` as an object of kind `b` that was made out of the guard's sight
+    MODULE = 13  # the file that holds address `a`
+    STAND_IN = 14  # the program with id `a` is built as the one with handle `b`; the payload is the options
+    VERDICT = 15  # `a` is made of `Answer` bits; with STOP, the call gives `status` and the result `b`
 
 
 class Answer(IntEnum):
@@ -96,7 +96,23 @@ class Record(Structure):
         ("block_size", c_uint64),
         ("room", c_uint64),  # from that pointer to the end of what the allocator gave
         ("blocker", c_uint64),  # the id of a user event without a status that it has to wait for
+        ("unordered", c_uint64),  # the id of a buffer whose last access nothing orders before this call
         ("unflushed", c_uint64),  # the id of an event with a callback whose command has not been flushed
+    )
+
+
+class Access(Structure):
+    """The last transfer or launch that was given a buffer, once the process has queues that could race."""
+
+    _fields_ = (
+        ("sequence", c_uint64),
+        ("queue", c_uint64),
+        ("kernel", c_uint64),  # 0 for a transfer
+        ("offset", c_uint64),  # for a kernel, the index of its argument
+        ("size", c_uint64),
+        ("function", c_uint32),
+        ("site", c_uint32),
+        ("script", c_uint32),
     )
 
 
@@ -120,6 +136,8 @@ class Slot(Structure):
         ("size", c_uint64),  # of a buffer
         ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
         ("flushed", c_uint64),
+        ("ordered", c_uint64),  # a queue's last barrier, or command with a wait list
+        ("access", Access),
         ("fetched", c_uint64),  # the last command that read, mapped or copied a memory object
         ("blocker", c_uint64),  # of an event or a queue, as in a record
         ("references", c_uint32),
@@ -129,6 +147,7 @@ class Slot(Structure):
         ("released_site", c_uint32),
         ("released_script", c_uint32),
         ("handovers", c_uint32),  # times that a kernel's argument was set by another thread than before
+        ("is_out_of_order", c_uint32),
         ("marks", c_uint32),
         ("freed_site", c_uint32),
         ("freed_script", c_uint32),

@@ -102,10 +102,13 @@ class Kernel(Object):
         ]
 
     @property
-    def examined(self) -> Examined | None:
+    def parsed(self) -> Parsed | None:
         """Its source, if there is one."""
-        declared = self._declared
-        return declared.parsed.examined if declared and declared.parsed else None
+        return self._declared.parsed if self._declared else None
+
+    @property
+    def examined(self) -> Examined | None:
+        return self.parsed.examined if self.parsed else None
 
     def group_limit(self, device: Device) -> int:
         return self.number("CL_KERNEL_WORK_GROUP_SIZE", device.handle)

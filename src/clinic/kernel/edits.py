@@ -3,6 +3,7 @@
 import bisect
 import difflib
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -68,7 +69,10 @@ def tokens(text: str) -> list[str]:
 
 
 def _differences(old: list[str], new: list[str], start: int) -> Iterator[Edit]:
-    starts = list(itertools.accumulate(map(len, old), initial=start))
+    head = len(os.path.commonprefix([old, new]))  # the matcher is slow on what is long and the same
+    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    starts = list(itertools.accumulate(map(len, old), initial=start))[head:]
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     for tag, first, last, new_first, new_last in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if tag != "equal":
             yield Edit(starts[first], starts[last], "".join(new[new_first:new_last]))

@@ -20,6 +20,7 @@ from clinic.host.kernel_findings import KernelWriter
 from clinic.host.ledger import Incident, Ledger
 from clinic.host.places import Places
 from clinic.host.process import Process
+from clinic.host.rules.unexplained import RefusedArgument
 from clinic.host.supervisor import Supervisor
 from clinic.host.symbols import Symbolizer
 from clinic.kernel.frontend import FrontEnd
@@ -77,7 +78,13 @@ class Gathering:
             self._crashes.append((crash, self.suspect(process, sources[-1], next(iter(launches), None))))
 
     def triage(self, wishes: Wishes) -> None:
-        """Of the first crash of a compiler."""
+        """Of the first crash of a compiler, and the first argument that was refused for no reason."""
+        for refused, finding in [
+            (each, finding) for each, finding in self.findings if isinstance(each, RefusedArgument)
+        ][:1]:
+            from clinic.runner.replay import replay
+
+            replay(finding, refused, wishes)
         for crash, suspect in self._crashes[:1]:
             from clinic.runner.suspects import after_crash
 

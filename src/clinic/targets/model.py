@@ -39,7 +39,7 @@ class Argument(NamedTuple):
 
 class Launch(NamedTuple):
     kernel: str
-    global_size: tuple[int, ...]
+    global_size: tuple[int, ...]  # empty to only set the arguments
     local_size: tuple[int, ...]
     arguments: tuple[Argument, ...]
 

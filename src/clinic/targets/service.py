@@ -78,7 +78,8 @@ def _printed() -> Iterator[bytearray]:
         text += os.pread(file.fileno(), _MOST_PRINTED, 0)
 
 
-def _launch(kernel: int, global_size: Any, local_size: Any, arguments: Any) -> tuple[tuple[bytes, ...], bytes]:
+def _launch(kernel: int, global_size: Any, local_size: Any, arguments: Any) -> tuple[Any, ...]:
+    """Gives the members of a `Run`."""
     platform, device, context = _open[0]
     _queue[:] = _queue or [platform.create("clCreateCommandQueue", context, device, 0)]
     flags = cl.MEM_READ_WRITE | cl.MEM_COPY_HOST_PTR
@@ -105,7 +106,12 @@ def _launch(kernel: int, global_size: Any, local_size: Any, arguments: Any) -> t
             if handle:
                 made.callback(platform.call, "clReleaseSampler" if kind == "sampler" else "clReleaseMemObject", handle)
             value = (8, words(handle)) if handle else (len(data), None if kind == "local" else data)
-            platform.call("clSetKernelArg", kernel, index, *value)
+            try:
+                platform.call("clSetKernelArg", kernel, index, *value)
+            except Refusal as refusal:
+                return (), b"", f"{refusal} for argument {index}"
+        if not global_size:
+            return (), b""
         with _printed() as printed:
             sizes = len(global_size), None, words(*global_size), words(*local_size)
             platform.call("clEnqueueNDRangeKernel", _queue[0], kernel, *sizes, 0, None, None)

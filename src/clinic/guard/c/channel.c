@@ -96,7 +96,8 @@ static int serve_invoke(const Message *request, word *arguments, word caller) {
         memcpy(scratch, arguments + MAX_ARGUMENTS, request->length - MAX_ARGUMENTS * sizeof(word));
         for (unsigned i = 0; i < MAX_ARGUMENTS; i++)
             if (arguments[i] - SCRATCH <= request->b) arguments[i] += (word)scratch - SCRATCH;
-        if (request->a == F_clCreateProgramWithSource) *(word *)arguments[2] += (word)scratch - SCRATCH;
+        if (request->a == F_clCreateProgramWithSource) /* its one string lies in the scratch memory too */
+            *(word *)arguments[2] += (word)scratch - SCRATCH;
         use_stand_in(request->a, arguments);
         thread.depth++;
         result = invoke(real, arguments);

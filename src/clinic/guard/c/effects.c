@@ -53,6 +53,7 @@ static void note_result(const Record *call, word shape) {
     if (function->action == ACTION_BUFFER) object->size = call->arguments[function->count - 3];
     if (call->function == F_clCreateSubBuffer) object->size = call->words[1];
     if (function->makes == KIND_MEMORY) note_new_memory(object, call);
+    if (function->makes == KIND_QUEUE) note_new_queue(object, call);
 }
 
 /* A query hands out an object without a reference. */
@@ -142,7 +143,7 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence;
     if (function->action == ACTION_LAUNCH) thread.set.kernel = 0;
     if (call->status) return;
-    if (function->traits & TRAIT_COMMAND) note_command(call);
+    if (function->traits & TRAIT_COMMAND) note_command(call), note_accesses(call);
     note_waiting(call);
     note_outputs(call, shape, arguments);
     note_action(call);

@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
     uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], free_slots, arena_used, stacks_added;
     word shapes[SHAPES][2], serial, deaths, last_callback;
+    word queues; /* one that is out of order counts twice */
     struct { word key; uint32_t offset; } interned[1 << 17];
     KnownStack stacks[128][48];
     uint8_t rings_taken[MAX_THREADS];
@@ -122,6 +123,11 @@ void lent_block_freed(const Block *block, word caller);
 word wait_token(Record *call);
 word launch_token(Record *call, const Slot *kernel);
 void note_waiting(const Record *call);
+
+/* order.c: under the table lock */
+void note_new_queue(Slot *queue, const Record *call);
+word order_token(Record *call);
+void note_accesses(const Record *call);
 
 /* stand_ins.c */
 int add_stand_in(word id, word handle, const char *options, size_t length);

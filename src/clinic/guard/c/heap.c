@@ -1,7 +1,7 @@
 /* The program's heap blocks, so that a pointer can be told how much room lies behind it.
  *
- * The allocator is interposed and chained to the next one. glibc's blocks are kept in a cache without a lock: one that is
- * pushed out is simply not known. A block below 2^n bytes is found under n and its address less the low n bits. */
+ * The allocator is interposed and chained to the next one. glibc's blocks are kept in a cache without a lock: one that
+ * is pushed out is simply not known. A block below 2^n bytes is found under n and its address less the low n bits. */
 #include <errno.h>
 #include <string.h>
 
@@ -78,8 +78,8 @@ Block *block_at(word address, Block *copy) {
             for (Block *block = set; block < set + 2; block++) {
                 word start = __atomic_load_n(&block->start, __ATOMIC_ACQUIRE);
                 *copy = *block;
-                if (start > 1 && address - start < copy->size && __atomic_load_n(&block->start, __ATOMIC_ACQUIRE) == start)
-                    return block;
+                int holds = start > 1 && address - start < copy->size;
+                if (holds && __atomic_load_n(&block->start, __ATOMIC_ACQUIRE) == start) return block;
             }
         }
     }

@@ -143,9 +143,11 @@ word capture(Record *call) {
     const Slot *third = object_by_id(call->ids[2]);
     if (second && third) /* a copy: objects that were made alike may still be one, or two */
         add(&shape, (second == third) + 2 * (storage_of(second) == storage_of(third)));
-    if (second && function->action == ACTION_LAUNCH) add_bindings(&shape, second), add(&shape, launch_token(call, second));
+    if (second && function->action == ACTION_LAUNCH) add_bindings(&shape, second);
+    if (second && function->action == ACTION_LAUNCH) add(&shape, launch_token(call, second));
     add(&shape, host_memory_token(call));
     add(&shape, wait_token(call));
+    add(&shape, order_token(call));
     if (second && function->action == ACTION_MAP) add_mappings(&shape, second, 0);
     if (second && function->action == ACTION_UNMAP) add_mappings(&shape, second, 1);
     if (first && function->action == ACTION_RELEASE) add(&shape, first->references || first->foreign);

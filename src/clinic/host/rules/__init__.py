@@ -3,7 +3,7 @@
 # isort: off
 from clinic.host.rules import handles, lists, platforms, flags, properties, queries, programs, arguments, launches
 from clinic.host.rules import buffers, rectangles, images, image_regions, maps, events
-from clinic.host.rules import host_memory, contents, order, unexplained
+from clinic.host.rules import host_memory, contents, order, races, unexplained
 
 __all__ = [
     "arguments",
@@ -23,6 +23,7 @@ __all__ = [
     "programs",
     "properties",
     "queries",
+    "races",
     "rectangles",
     "unexplained",
 ]

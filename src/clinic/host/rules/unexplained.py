@@ -1,7 +1,10 @@
 """The last resort, for a failure that no other rule explains."""
 
+from typing import NamedTuple
+
 from clinic.api import codes
 from clinic.findings.words import quoted
+from clinic.host.builds import Parsed
 from clinic.host.held import HeldCall
 from clinic.host.launched import unfinished_launches
 from clinic.host.problem import Problem, rule
@@ -10,6 +13,27 @@ from clinic.host.rules.platforms import failed_with
 _NO_MEMORY, _FAILED_EVENT = "CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"
 # On a GPU, a kernel that faults makes these come from whatever is called next.
 _DELAYED = ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE", "-9999", _NO_MEMORY, _FAILED_EVENT)
+
+
+class RefusedArgument(NamedTuple):
+    """A value of just the size that its parameter has."""
+
+    parsed: Parsed
+    kernel: str
+    position: int
+
+
+def _refused_argument(call: HeldCall) -> RefusedArgument | None:
+    kernel = call.kernel if "arg_size" in call else None
+    parameter = kernel.parameter(call["arg_index"]) if kernel else None
+    if (
+        not kernel
+        or not kernel.parsed
+        or not parameter
+        or (parameter.kind, parameter.size) != ("value", call["arg_size"])
+    ):
+        return None
+    return RefusedArgument(kernel.parsed, kernel.name, call["arg_index"]) if call["arg_value"] else None
 
 
 def _may_be_probe(call: HeldCall) -> bool:
@@ -26,7 +50,8 @@ def driver_error(call: HeldCall) -> Problem | None:
 
     A command, a wait or an argument that fails is an error. A query or a creation may be a probe, and so is a note
     unless the program uses its result or dies of it. So is a failed wait, in a program that gives a user event a
-    negative status.
+    negative status. A value that is refused for its parameter is set again in a fresh process, and the driver is
+    blamed if it refuses again while another driver takes it.
 
     Bad:
         cl_device_partition_property halves[] = {CL_DEVICE_PARTITION_EQUALLY, 0, 0};
@@ -54,4 +79,5 @@ def driver_error(call: HeldCall) -> Problem | None:
         denies=[] if failed_with(call, _FAILED_EVENT) else lost,
         unless="cancellation" if failed_with(call, _FAILED_EVENT) else None,
         probe=probe,
+        subject=_refused_argument(call),
     )
