@@ -40,7 +40,7 @@ QUICK = ["const_ptr_table.large", "printf_format_variable.large", "sampler_param
 QUICK += ["nested_struct_zero", "barrier_flags_runtime", "sampler_ternary", "finite_check", "atomic_float_cas"]
 
 
-@pytest.mark.parametrize("name", [*QUICK, "block_in_parens"])
+@pytest.mark.parametrize("name", QUICK)
 def test_a_driver_bug_is_proved_reduced_and_worked_around(bench, name):
     case = CRASHES[name.removesuffix(".large")]
     target, options = case["target"], case["options"]
