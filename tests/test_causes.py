@@ -122,10 +122,10 @@ def test_a_context_without_devices_is_the_cause_of_what_follows(bench):
     assert rules(bench.c(code)) == ["no-device"]
 
 
-def test_a_valid_call_that_the_driver_refuses_is_not_the_hosts_fault(bench):
+def test_a_valid_call_that_only_this_driver_refuses_is_the_drivers_fault(bench):
     code = 'clSetKernelArg(kernel_from("typedef struct { long a; short b; } S; kernel void k(S s) {}"), 0, 16, data);'
     report = bench.on("rusticl").c(code)
-    assert (only(report).rule, only(report).error, report.verdict) == ("driver-error", "CL_INVALID_ARG_SIZE", "unknown")
+    assert (only(report).rule, only(report).error, report.verdict) == ("driver-error", "CL_INVALID_ARG_SIZE", "driver")
 
 
 def test_a_wait_that_the_program_made_fail_is_a_note(bench):
