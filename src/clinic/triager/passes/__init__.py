@@ -27,6 +27,7 @@ ON_TREE = [
     Pass(declarations.helper_as_kernel, in_bulk=False),
     Pass(statements.statements),
     Pass(statements.dead_variables),
+    Pass(statements.unread_results),
     Pass(expressions.variables_as_parameters),
     Pass(statements.control, in_bulk=False),
     Pass(expressions.by_variables, in_bulk=False),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from clinic.kernel.edits import Change, Edit
-from clinic.kernel.syntax import LOOPS, Syntax, is_statement, is_written, span
+from clinic.kernel.syntax import LOOPS, Syntax, is_pure, is_statement, is_written, span
 from clinic.kernel.tree import K, Node, loop_parts
 
 
@@ -46,6 +46,14 @@ def dead_variables(syntax: Syntax) -> Iterator[Change]:
                 yield syntax.removed(holder), *map(syntax.removed, stores)
             elif removal := syntax.declaration_removed(variable):
                 yield removal, *map(syntax.removed, stores)
+
+
+def unread_results(syntax: Syntax) -> Iterator[Change]:
+    """`int status = f();` becomes `f();`."""
+    for _, variable in syntax.nodes(K.VARIABLE):
+        holder, value = variable.parent, variable.initialiser
+        if holder and value and len(holder.children) == 1 and not syntax.uses[variable] and not is_pure(value):
+            yield (Edit(span(holder)[0], span(value)[0]),)
 
 
 def control(syntax: Syntax) -> Iterator[Change]:
