@@ -134,7 +134,7 @@ def test_a_wait_that_the_program_made_fail_is_a_note(bench):
         clSetUserEventStatus(gate, -1);
         EXPECT(clWaitForEvents(1, &gate));
     """
-    assert notes(bench.on("intel-cpu").c(code)) == ["driver-error"]
+    assert notes(bench.on("intel-cpu").c(code)) == ["wait-cancelled"]
 
 
 EMPTY_LIST = 'printf("[%d]", clEnqueueTask(queue, kernel, 0, (cl_event *)data, NULL));'

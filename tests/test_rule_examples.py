@@ -11,17 +11,31 @@ WITH_EXAMPLES = [rule for rule in RULES.values() if rule.documentation.bad and n
 
 # These need another driver or another kind of run, so they have tests of their own.
 WITHOUT_EXAMPLES = {
+    "argument-exceeds-declared-size",
+    "argument-unfit-for-device",
     "arguments-unchecked",
+    "build-in-progress",
     "calls-unchecked",
     "command-on-device-queue",
+    "device-unavailable",
     "embedded-driver",
     "function-too-new",
+    "gl-sharing-refused",
+    "image-format-not-on-device",
+    "image-too-large-for-device",
+    "immutable-memory-written",
     "internal-error",
     "interrupted",
-    "invalid-pipe",
+    "kernel-definitions-differ",
+    "memory-property-unsupported",
+    "mip-level",
+    "no-compiler",
     "no-opencl-calls",
     "no-platform",
+    "partition-failed",
+    "sub-buffer-misaligned-for-device",
     "timed-out",
+    "wrong-call-accepted",
 }
 # PoCL accepts these bad examples, ends the process, or gives another code than the spec's.
 ELSEWHERE = {
@@ -31,6 +45,13 @@ ELSEWHERE = {
     "work-group-size-missing": "intel-cpu",
     "image-too-large": "intel-cpu",
     "image-format-unsupported": "rusticl",
+    "default-queue-not-on-device": "intel-cpu",
+    "execution-info-unsupported": "intel-cpu",
+    "function-withdrawn": "intel-cpu",
+    "invalid-il": "intel-cpu",
+    "invalid-pipe": "intel-cpu",
+    "specialization-constant": "intel-cpu",
+    "sub-group-query-input": "intel-cpu",
 }
 
 

@@ -27,6 +27,8 @@ static float data[256];
 static cl_int err;
 
 static void on_event(cl_event event, cl_int status, void *unused) {}
+static void on_program(cl_program program, void *unused) {}
+static void on_host(void *arguments) {}
 
 static cl_program program_from(const char *source) { return clCreateProgramWithSource(context, 1, &source, NULL, &err); }
 

@@ -55,6 +55,19 @@ OTHERS = {
     "clSetKernelArgDevicePointerEXT": "i32 kernel arg_index:u32 arg_value:opaque",
 }
 
+# Extensions' constants that core functions take.
+MEM_IMMUTABLE = 1 << 6
+MEM_DEVICE_HANDLE_LIST = 0x2051
+MEM_DEVICE_PRIVATE_ADDRESS = 0x5000
+MEM_DEVICE_ADDRESS = 0x5001
+GL_CONTEXT = 0x2008
+GL_BINDINGS = {
+    0x2009: "CL_EGL_DISPLAY_KHR",
+    0x200A: "CL_GLX_DISPLAY_KHR",
+    0x200B: "CL_WGL_HDC_KHR",
+    0x200C: "CL_CGL_SHAREGROUP_KHR",
+}
+
 # The loaders export these, so a program can link to them.
 EXPORTED = re.compile(r".*GL|cl(CreateSub|Retain|Release)Devices?EXT")
 

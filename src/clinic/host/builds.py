@@ -67,6 +67,7 @@ class Build:
         self.options = ""
         self.attempted = False  # a build or a compilation has reached the driver
         self.succeeded = False  # and made an executable, as far as its own result showed
+        self.devices: set[int] = set()  # the roots of all that it was ever built for
         self.parsed: list[Parsed] = []  # one for each kind of device, and for each source that was linked in
         self.pending: HeldCall | None = None  # a build that goes on in the background
         self.remedy: Remedy | None = None
@@ -132,6 +133,7 @@ def note_build_start(call: "HeldCall") -> None:
         return
     build, devices = program.build, call.listed("device_list", Device) or program.devices
     build.options, build.attempted, build.succeeded = _options(call), True, False
+    build.devices |= {device.root for device in devices}
     build.pending = call if call["pfn_notify"] else None
     if build.source is not None:
         rebuilt, is_whole = {device.root for device in devices}, call.name == "clBuildProgram"

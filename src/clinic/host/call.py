@@ -46,6 +46,11 @@ class Call:
         status: int = self.record.status
         return status
 
+    @property
+    def has_failed(self) -> bool:
+        """Of a call that has returned. `clSVMAlloc` has no status."""
+        return bool(self.status) or (self.name == "clSVMAlloc" and not self.record.result)
+
     def count_of(self, parameter: Parameter) -> tuple[str, int]:
         """The name and the value of the count that goes with a list."""
         return self.function.parameters[parameter.link].name, self._arguments[parameter.link]

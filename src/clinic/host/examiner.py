@@ -13,7 +13,7 @@ from clinic.findings.model import Detail
 from clinic.findings.rules import Rule, register
 from clinic.guard.channel import Gone
 from clinic.guard.layout import Answer, Op
-from clinic.host import builds, narrowing, rules
+from clinic.host import acceptance, builds, narrowing, rules
 from clinic.host.call import Call
 from clinic.host.held import HeldCall
 from clinic.host.ledger import Incident, Ledger
@@ -63,6 +63,7 @@ class _Passed(NamedTuple):
     check: Check
     incident: Incident | None  # None if the rule is switched off
     is_cacheable: bool
+    earlier: "_Passed | None"  # for another rule that the same call broke
 
 
 class Examiner:
@@ -118,7 +119,9 @@ class Examiner:
                 self._remark(check, problem, call)
                 continue
             incident = self._record(check, problem, call)
-            self._passed[offset] = _Passed(call.record.sequence, check, incident, call.is_cacheable)
+            self._passed[offset] = _Passed(
+                call.record.sequence, check, incident, call.is_cacheable, self._passed.get(offset)
+            )
             if check.lenient or check.rule.severity == "warning":
                 continue
             trap = self._trap_for(incident)
@@ -170,19 +173,27 @@ class Examiner:
         if not passed:
             if not call.status and call.name in _BUILD_FAILURES and call["pfn_notify"]:
                 return self._built(call.record.ids[0])
-            return _Verdict(self._explain(call) if call.status else Answer.PASS)
-        if passed.incident and call.status:
+            return _Verdict(self._explain(call) if call.has_failed else Answer.PASS)
+        if passed.incident and call.has_failed:
             passed.incident.mattered |= passed.check.rule.severity == "warning"
             if not passed.incident.failed and passed.incident.call.record.sequence == call.record.sequence:
                 passed.incident.error = codes.code_of(call.status).name
             self.ledger.record_failure(passed.incident, call)
             return _Verdict(self._trap_for(passed.incident))
-        if not passed.check.lenient or call.status:
+        if not call.has_failed:
+            self._note_acceptance(passed, call)
+        if not passed.check.lenient or call.has_failed:
             return _Verdict(Answer.PASS)
-        if passed.incident:
-            passed.incident.tolerated = True
         self.ledger.record_success(call)
         return self._pass(passed.is_cacheable and call.name not in _FOLLOWED)
+
+    def _note_acceptance(self, passed: _Passed, call: HeldCall) -> None:
+        if passed.incident and acceptance.WRONG_CALL_ACCEPTED.name in self._policy.rules:
+            acceptance.note(self.ledger, passed.check, passed.incident, call)
+        if passed.incident and passed.check.lenient:
+            passed.incident.tolerated = True
+        if passed.earlier:
+            self._note_acceptance(passed.earlier, call)
 
     def _note_outcome(self, call: HeldCall, *, is_sound: bool) -> None:
         if call.name in _BUILD_FAILURES:

@@ -55,6 +55,8 @@ def _losses(call: HeldCall) -> Iterator[Hashable]:
         yield "argument", ids[0], call["arg_index"]
     elif call.name.startswith("clEnqueueMap"):
         yield "mapping", ids[1]
+    elif call.name == "clSVMAlloc":
+        yield "null", "svm"
     elif call.name == "clEnqueueUnmapMemObject":
         yield "unmapping", ids[1]
 

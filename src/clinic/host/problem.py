@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from clinic.api.failures import FAILURES
 from clinic.api.functions import CORE, Function
 from clinic.findings.model import Blame, Detail, Severity
 from clinic.findings.rules import Rule, register
@@ -54,6 +55,7 @@ class Check(NamedTuple):
     on: Callable[[Function], bool]
     after: bool  # it explains a failure that the driver has returned, and is not run before the call
     lenient: bool  # the driver gets the call all the same, and it is a note if the driver accepts it
+    codes: Callable[[Function], Iterable[str]]  # those that it can give or explain for a function
 
 
 _CHECKS: list[Check] = []
@@ -62,6 +64,11 @@ _CHECKS: list[Check] = []
 def taking(*names: str) -> Callable[[Function], bool]:
     """Functions that have a parameter of any of these names or types."""
     return lambda function: any(p.name in names or p.type in names for p in function.parameters)
+
+
+def failing_with(code: str) -> Callable[[Function], bool]:
+    """Functions for which the spec lists this code."""
+    return lambda function: code in FAILURES.get(function.name, ())
 
 
 def rule(
@@ -75,17 +82,20 @@ def rule(
     probe: bool = False,
     after: bool = False,
     lenient: bool = False,
+    codes: Callable[[Function], Iterable[str]] | None = None,
 ) -> Callable[[CheckFunction], CheckFunction]:
     """Registers a check for the functions that `on` matches. Checks run in the order in which they are registered.
 
     The first error ends the checking of a call, so each check may rely on those before it. A check may read only what
-    is in the call's shape (see `api.types.Role`), unless it clears `call.is_cacheable`.
+    is in the call's shape (see `api.types.Role`), unless it clears `call.is_cacheable`. `codes` says which of
+    `error` and `also` a function can get, where the spec lists others of them for it too.
     """
 
     def decorate(function: CheckFunction) -> CheckFunction:
         registered = register(Rule(name, severity, blame, function.__doc__ or "", error, probe, tuple(also)))
         applies = (lambda each: bool(re.fullmatch(on, each.name))) if isinstance(on, str) else on
-        _CHECKS.append(Check(registered, function, applies, after, lenient))
+        every = [*filter(None, [error]), *registered.also]
+        _CHECKS.append(Check(registered, function, applies, after, lenient, codes or (lambda _: every)))
         return function
 
     return decorate

@@ -181,7 +181,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     pthread_mutex_lock(&table_lock);
     after_driver(call, shape, arguments);
     pthread_mutex_unlock(&table_lock);
-    if (!call->stopped && (call->status || verdict.a & ANSWER_FOLLOW)) {
+    if (!call->stopped && (call->status || verdict.a & ANSWER_FOLLOW || (number == F_clSVMAlloc && !call->result))) {
         call->phase = PHASE_CHECKING;
         if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) approve(shape);
     }

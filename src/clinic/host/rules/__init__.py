@@ -1,15 +1,21 @@
 """The rules for host code. They run in this order, and each may rely on the calls that those before it let pass."""
 
 # isort: off
-from clinic.host.rules import handles, lists, platforms, flags, properties, queries, programs, arguments, launches
-from clinic.host.rules import buffers, rectangles, images, image_regions, maps, events
+from clinic.host.rules import handles, contexts, lists, platforms, features, partitions, flags, properties, queries
+from clinic.host.rules import binaries, programs, executables, arguments, svm, launches, natives
+from clinic.host.rules import buffers, pipes, rectangles, images, image_regions, maps, events, mixed_devices, extended
 from clinic.host.rules import host_memory, contents, order, races, unexplained
 
 __all__ = [
     "arguments",
+    "binaries",
     "buffers",
     "contents",
+    "contexts",
     "events",
+    "executables",
+    "extended",
+    "features",
     "flags",
     "handles",
     "host_memory",
@@ -18,12 +24,17 @@ __all__ = [
     "launches",
     "lists",
     "maps",
+    "mixed_devices",
+    "natives",
     "order",
+    "partitions",
+    "pipes",
     "platforms",
     "programs",
     "properties",
     "queries",
     "races",
     "rectangles",
+    "svm",
     "unexplained",
 ]

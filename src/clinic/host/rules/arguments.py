@@ -12,7 +12,8 @@ from clinic.host.kernels import Kernel
 from clinic.host.memory import Memory
 from clinic.host.objects import Object, Queue
 from clinic.host.problem import CheckFunction, Problem, rule
-from clinic.host.rules.handles import context_conflict, loss_of, pointed_to
+from clinic.host.rules.contexts import context_conflict
+from clinic.host.rules.handles import loss_of, pointed_to
 from clinic.host.rules.lists import unreadable
 from clinic.kernel.model import Parameter
 

@@ -171,13 +171,3 @@ def empty_transfer(call: HeldCall) -> Problem | None:
     is_allowed = "Map" not in call.name and (call.version or (1, 0)) >= (2, 1)
     help = "skip the call when there is nothing to do"
     return Problem("`size` is 0, which this driver refuses", help, probe=is_allowed)
-
-
-@rule("invalid-pipe", "clCreatePipe", after=True, also=["CL_INVALID_PIPE_SIZE"])
-def invalid_pipe(call: HeldCall) -> Problem | None:
-    """A pipe has no packets, or packets of a size that the device does not allow."""
-    if not failed_with(call, "CL_INVALID_PIPE_SIZE"):
-        return None
-    limit = max((device.number("CL_DEVICE_PIPE_MAX_PACKET_SIZE") for device in call.devices), default=0)
-    message = f"a pipe cannot have {counted(call['pipe_max_packets'], 'packet')} of {call['pipe_packet_size']} bytes"
-    return Problem(message, f"it needs at least one packet, of 1 to {limit} bytes")

@@ -4,8 +4,10 @@ from clinic.api import constants as cl
 from clinic.guard.channel import signed
 from clinic.host.held import HeldCall
 from clinic.host.objects import Event
-from clinic.host.problem import Problem, rule
+from clinic.host.problem import Problem, failing_with, rule
 from clinic.host.rules.platforms import failed_with
+
+_FAILED_EVENT = "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"
 
 
 @rule(
@@ -48,6 +50,32 @@ def callback_status(call: HeldCall) -> Problem | None:
         return None
     shown = "`CL_QUEUED`" if status == cl.QUEUED else status
     return Problem(f"`command_exec_callback_type` is {shown}", "pass `CL_COMPLETE`, `CL_RUNNING` or `CL_SUBMITTED`")
+
+
+@rule("wait-cancelled", failing_with(_FAILED_EVENT), probe=True, after=True, also=[_FAILED_EVENT])
+def wait_cancelled(call: HeldCall) -> Problem | None:
+    """A call waits for a user event to which the program has given a negative status.
+
+    That is how a program cancels commands, so it is a note unless the program dies of it.
+
+    Bad:
+        cl_event gate = clCreateUserEvent(context, &err);
+        clSetUserEventStatus(gate, -1);
+        if (clWaitForEvents(1, &gate)) exit(1);
+    Good:
+        cl_event gate = clCreateUserEvent(context, &err);
+        clSetUserEventStatus(gate, CL_COMPLETE);
+        if (clWaitForEvents(1, &gate)) exit(1);
+    """
+    for given in call.given if failed_with(call, _FAILED_EVENT) else ():
+        event = given.object
+        if isinstance(event, Event) and event.is_users and not event.is_dead:
+            answer = call.process.query("CL_EVENT_COMMAND_EXECUTION_STATUS", event.handle) or b""
+            if (status := int.from_bytes(answer, "little", signed=True)) < 0:
+                message = f"`{given.label}` is a user event that was given the status {status}, so this call fails too"
+                help = "pass `CL_COMPLETE` to let commands run; after cancelling them, expect this code"
+                return Problem(message, help, related=event.history())
+    return None
 
 
 @rule("profiling-not-enabled", "clGetEventProfilingInfo", "CL_PROFILING_INFO_NOT_AVAILABLE")

@@ -1,16 +1,15 @@
-"""Handles that are no live object of the right kind and context."""
+"""Handles that are no live object of the right kind."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from clinic.api import codes
 from clinic.api.functions import Function
 from clinic.api.types import Kind, Role
 from clinic.findings.words import with_article
 from clinic.guard.layout import State
-from clinic.host.builds import Program
 from clinic.host.held import Given, HeldCall
 from clinic.host.memory import Memory
-from clinic.host.objects import Device, Object
+from clinic.host.objects import Object
 from clinic.host.problem import Problem, rule
 
 _ERRORS = {
@@ -26,6 +25,7 @@ _ERRORS = {
 }
 _ERRORS_BY_PARAMETER = {"event_wait_list": "CL_INVALID_EVENT_WAIT_LIST", "image_desc": "CL_INVALID_IMAGE_DESCRIPTOR"}
 _CODES = (*_ERRORS.values(), *_ERRORS_BY_PARAMETER.values())
+_NO_REFERENCE = "; a handle from an info query comes without a reference, so retain it or do not release it"
 
 # The loader picks a platform, and a kernel that was built for one device needs none named.
 _MAY_BE_NULL = {
@@ -39,6 +39,20 @@ _MAY_BE_NULL = {
 
 def _has_handles(function: Function) -> bool:
     return bool(function.handles) or function.makes == Kind.CONTEXT
+
+
+def _codes(function: Function) -> Iterator[str]:
+    for parameter in function.parameters:
+        if parameter in function.handles or parameter.role == Role.IMAGE_DESCRIPTOR:
+            yield _ERRORS_BY_PARAMETER.get(parameter.name, _ERRORS[parameter.kind])
+    if function.makes == Kind.CONTEXT:
+        yield _ERRORS[Kind.PLATFORM]
+
+
+def _owners_codes(function: Function) -> list[str]:
+    """For the kinds of object that others keep alive, and that a query hands back."""
+    owners = (Kind.CONTEXT, Kind.QUEUE, Kind.MEMORY, Kind.PROGRAM)
+    return [_ERRORS[parameter.kind] for parameter in function.handles if parameter.kind in owners]
 
 
 def _error(given: Given) -> str:
@@ -77,7 +91,7 @@ def pointed_to(call: HeldCall, address: int) -> Object | None:
     return found if found and not found.is_dead else None
 
 
-@rule("null-handle", _has_handles, also=_CODES)
+@rule("null-handle", _has_handles, also=_CODES, codes=_codes)
 def null_handle(call: HeldCall) -> Problem | None:
     """A handle is NULL.
 
@@ -101,7 +115,7 @@ def null_handle(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("unknown-handle", _has_handles, also=_CODES)
+@rule("unknown-handle", _has_handles, also=_CODES, codes=_codes)
 def unknown_handle(call: HeldCall) -> Problem | None:
     """A handle is no OpenCL object at all.
 
@@ -144,12 +158,11 @@ def released_too_often(call: HeldCall) -> Problem | None:
     if not found or found.kind != given.kind or found.slot.state == State.LIVE:
         return None
     help = "release it once for its creation and once for each retain"
-    if found.slot.lent:
-        help += "; a handle from an info query comes without a reference, so retain it or do not release it"
+    help += _NO_REFERENCE * found.slot.lent
     return _problem(given, f"the {found.noun} is released again after its last reference has gone", help)
 
 
-@rule("released-handle", _has_handles, also=_CODES)
+@rule("released-handle", _has_handles, also=_CODES, codes=_codes)
 def released_handle(call: HeldCall) -> Problem | None:
     """An object is used after its last reference was released.
 
@@ -164,11 +177,12 @@ def released_handle(call: HeldCall) -> Problem | None:
         if given.object and given.object.is_dead and given.object.kind == given.kind:
             message = f"`{given.label}` is {with_article(given.object.noun)} that has been released"
             help = "release it after its last use, or retain it for as long as this copy of the handle is kept"
+            help += _NO_REFERENCE * given.object.slot.lent
             return _problem(given, message, help)
     return None
 
 
-@rule("wrong-handle-kind", _has_handles, also=_CODES)
+@rule("wrong-handle-kind", _has_handles, also=_CODES, codes=_codes)
 def wrong_handle_kind(call: HeldCall) -> Problem | None:
     """A handle is an object of another kind than the parameter takes.
 
@@ -216,7 +230,7 @@ def released_while_attached(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("released-then-queried", _has_handles, after=True, also=_ERRORS.values())
+@rule("released-then-queried", _has_handles, after=True, also=_ERRORS.values(), codes=_owners_codes)
 def released_then_queried(call: HeldCall) -> Problem | None:
     """The driver refuses an object that the program has released and then got back from an info query.
 
@@ -234,74 +248,3 @@ def released_then_queried(call: HeldCall) -> Problem | None:
             help = f"keep a reference to the {given.object.noun} for as long as it is used"
             return Problem(message, help, related=given.object.history())
     return None
-
-
-def context_conflict(first: Object, second: Object, names: tuple[str, str]) -> Problem | None:
-    ours, theirs = first.context, second.context
-    if not ours or not theirs or ours.id == theirs.id:
-        return None
-    related = [place for each in (second, first) if each.kind != Kind.CONTEXT for place in each.history()]
-    related += theirs.history(f"the {second.noun}'s context") + ours.history("the other context")
-    message = f"{names[1]} belongs to another context than {names[0]}"
-    help = "make both in one context; between contexts, data has to go through the host"
-    return Problem(message, help, "CL_INVALID_CONTEXT", related, subject=names[1].partition("[")[0])
-
-
-@rule(
-    "context-mismatch",
-    lambda function: function.is_command or len(function.handles) > 1 or "Wait" in function.name,
-    also=["CL_INVALID_CONTEXT"],
-)
-def context_mismatch(call: HeldCall) -> Problem | None:
-    """The objects in one call belong to different contexts.
-
-    Two contexts share nothing, even on the same device.
-
-    Bad:
-        cl_context other = clCreateContext(NULL, 1, &device, NULL, NULL, &err);
-        cl_mem input = clCreateBuffer(other, 0, sizeof data, NULL, &err);
-        clEnqueueWriteBuffer(queue, input, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
-    Good:
-        cl_mem input = clCreateBuffer(context, 0, sizeof data, NULL, &err);
-        clEnqueueWriteBuffer(queue, input, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
-    """
-    owned = [(given.label, given.object) for given in call.given if given.object and given.object.slot.context]
-    for label, other in owned[1:]:
-        if other.slot.context != owned[0][1].slot.context:
-            return context_conflict(owned[0][1], other, (f"`{owned[0][0]}`", f"`{label}`"))
-    return None
-
-
-@rule(
-    "device-not-in-context",
-    lambda function: {Kind.DEVICE} < {parameter.kind for parameter in function.handles} - {Kind.PLATFORM},
-    "CL_INVALID_DEVICE",
-)
-def device_not_in_context(call: HeldCall) -> Problem | None:
-    """A device is not one of those that the context or the program was made for.
-
-    Bad:
-        clCreateCommandQueue(context, other_device(), 0, &err);
-    Good:
-        clCreateCommandQueue(context, device, 0, &err);
-    """
-    owner = call.object("program", Program) or call.context
-    if not owner:
-        return None
-    for given in call.given:
-        device = given.object
-        if not isinstance(device, Device):
-            continue
-        members = owner.devices
-        if members and device.root not in {each.root for each in members} and _are_placed([device, *members]):
-            names = ", ".join(f"`{each.name}`" for each in members)
-            message = f"`{given.label}` (`{device.name}`) is not a device of the {owner.noun}, which has {names}"
-            help = f"use one of the {owner.noun}'s devices, or name this one when the {owner.noun} is made"
-            return Problem(message, help, related=owner.history())
-    return None
-
-
-def _are_placed(devices: list[Device]) -> bool:
-    """False if there is a sub-device among them whose parent the guard did not see."""
-    unseen = (device for device in devices if device.slot.foreign and device.version >= (1, 2))
-    return not any(device.number("CL_DEVICE_PARENT_DEVICE") for device in unseen)

@@ -10,12 +10,12 @@ from clinic.host.memory import Memory
 from clinic.host.problem import Problem, rule
 from clinic.host.rules.buffers import beyond_end
 
-_ORIGINS = {"image": "origin", "src_image": "src_origin", "dst_image": "dst_origin"}
+ORIGINS = {"image": "origin", "src_image": "src_origin", "dst_image": "dst_origin"}
 
 
 def _images(call: HeldCall) -> Iterator[tuple[str, Memory, tuple[int, ...]]]:
     """Each image whose shape is known, with its parameter's name and its size in three dimensions."""
-    for name in _ORIGINS:
+    for name in ORIGINS:
         image = call.memory(name)
         if image and image.descriptor:
             yield name, image, (*image.descriptor.extent, 1, 1)[:3]
@@ -34,7 +34,7 @@ def image_out_of_bounds(call: HeldCall) -> Problem | None:
     """
     region = call.words("region")
     for name, image, extent in _images(call):
-        origin = call.words(_ORIGINS[name])
+        origin = call.words(ORIGINS[name])
         if any(start + side > end for start, side, end in zip(origin, region, extent, strict=True)):
             message = f"the region {by(region)} at {origin} does not fit in `{name}`, a {image.noun} of {by(extent)}"
             help = "both are in pixels and have three entries: an unused dimension has origin 0 and size 1"
@@ -44,6 +44,30 @@ def image_out_of_bounds(call: HeldCall) -> Problem | None:
             buffer = f"{side}_buffer"
             if buffer in call and (problem := beyond_end(call.memory(buffer), buffer, call[f"{side}_offset"], size)):
                 return problem
+    return None
+
+
+@rule("image-copied-to-own-buffer", "clEnqueueCopy(ImageToBuffer|BufferToImage)", "CL_INVALID_MEM_OBJECT")
+def image_copied_to_own_buffer(call: HeldCall) -> Problem | None:
+    """A 1D buffer image is copied to or from the buffer that it was made from.
+
+    Bad:
+        cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 64, .buffer = buffer};
+        cl_mem view = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_FLOAT}, &shape, NULL, &err);
+        clEnqueueCopyBufferToImage(queue, buffer, view, 0, (size_t[]){0, 0, 0}, (size_t[]){64, 1, 1}, 0, NULL, NULL);
+    Good:
+        cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 64, .buffer = buffer};
+        cl_mem view = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_FLOAT}, &shape, NULL, &err);
+        cl_mem input = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof data, data, &err);
+        clEnqueueCopyBufferToImage(queue, input, view, 0, (size_t[]){0, 0, 0}, (size_t[]){64, 1, 1}, 0, NULL, NULL);
+    """
+    buffer = call.memory("src_buffer") or call.memory("dst_buffer")
+    for name, image, _ in _images(call):
+        if image.descriptor and image.descriptor.image_type == cl.MEM_OBJECT_IMAGE1D_BUFFER:
+            call.is_cacheable = False  # buffers that were made alike have one shape
+            if buffer and image.slot.parent == buffer.id:
+                help = "leave the copy out: the two share their bytes; to move some, use `clEnqueueCopyBuffer`"
+                return Problem(f"`{name}` was made from the buffer of this copy", help, related=image.history())
     return None
 
 

@@ -8,6 +8,7 @@ from clinic.host.held import HeldCall
 from clinic.host.ledger import achievement
 from clinic.host.memory import KERNEL_ACCESS, descriptor_of, format_of
 from clinic.host.problem import Problem, rule
+from clinic.host.rules.platforms import failed_with
 
 _ZERO_IT = "zero the whole `cl_image_desc` before you fill it in"
 _CORE_NAMES = range(0x1000, 0x1300)
@@ -184,6 +185,21 @@ def image_too_large(call: HeldCall) -> Problem | None:
         if 0 < limit < side:
             return Problem(f"`{axis.field}` is {side} but `{axis.limit}` is {limit}", "use tiles, or a buffer")
     return None
+
+
+@rule("invalid-image-type", "clGetSupportedImageFormats", after=True, also=["CL_INVALID_VALUE"])
+def invalid_image_type(call: HeldCall) -> Problem | None:
+    """Formats are asked for something that is no type of image.
+
+    Bad:
+        clGetSupportedImageFormats(context, CL_MEM_READ_WRITE, CL_MEM_OBJECT_BUFFER, 0, NULL, &(cl_uint){0});
+    Good:
+        clGetSupportedImageFormats(context, CL_MEM_READ_WRITE, CL_MEM_OBJECT_IMAGE2D, 0, NULL, &(cl_uint){0});
+    """
+    if call["image_type"] in IMAGE_TYPES or not failed_with(call, "CL_INVALID_VALUE"):
+        return None
+    message = f"`image_type` is {cl.enum_name(call['image_type'])}, which is no type of image"
+    return Problem(message, "pass a `CL_MEM_OBJECT_IMAGE…` constant, after the flags")
 
 
 @rule("image-format-unsupported", _makes_image, probe=True, after=True, also=["CL_IMAGE_FORMAT_NOT_SUPPORTED"])

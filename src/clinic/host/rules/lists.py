@@ -1,12 +1,12 @@
 """Counts against their lists, and pointers that must be there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from clinic.api.functions import Function, Parameter
 from clinic.api.types import Role
 from clinic.findings.words import with_article
 from clinic.host.held import HeldCall
-from clinic.host.problem import Problem, rule, taking
+from clinic.host.problem import Problem, rule
 
 _ERRORS = {
     "event_wait_list": "CL_INVALID_EVENT_WAIT_LIST",
@@ -14,6 +14,7 @@ _ERRORS = {
     "image_desc": "CL_INVALID_IMAGE_DESCRIPTOR",
 }
 _POINTER_LISTS = ("strings", "binaries", "header_include_names")
+_READ = (Role.HANDLES, Role.WORDS, Role.DIMENSIONS, Role.IMAGE_DESCRIPTOR, Role.TEXT, Role.PROPERTIES)
 
 
 def _lists(function: Function) -> Iterator[Parameter]:
@@ -24,7 +25,15 @@ def _has_lists(function: Function) -> bool:
     return any(_lists(function))
 
 
-@rule("count-without-list", _has_lists, "CL_INVALID_VALUE", also=["CL_INVALID_EVENT_WAIT_LIST"])
+def _codes(parameters: Iterable[Parameter]) -> list[str]:
+    return [_ERRORS.get(parameter.name, "CL_INVALID_VALUE") for parameter in parameters]
+
+
+def _list_codes(function: Function) -> list[str]:
+    return _codes(_lists(function))
+
+
+@rule("count-without-list", _has_lists, "CL_INVALID_VALUE", also=["CL_INVALID_EVENT_WAIT_LIST"], codes=_list_codes)
 def count_without_list(call: HeldCall) -> Problem | None:
     """A count says that a list has entries, but the list is NULL.
 
@@ -45,7 +54,7 @@ def count_without_list(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("list-without-count", _has_lists, "CL_INVALID_VALUE", also=["CL_INVALID_EVENT_WAIT_LIST"])
+@rule("list-without-count", _has_lists, "CL_INVALID_VALUE", also=["CL_INVALID_EVENT_WAIT_LIST"], codes=_list_codes)
 def list_without_count(call: HeldCall) -> Problem | None:
     """A count is 0, but its list is not NULL or may not be empty.
 
@@ -76,6 +85,7 @@ def list_without_count(call: HeldCall) -> Problem | None:
     lambda function: any(p.required for p in function.parameters),
     "CL_INVALID_VALUE",
     also=["CL_INVALID_IMAGE_FORMAT_DESCRIPTOR", "CL_INVALID_IMAGE_DESCRIPTOR"],
+    codes=lambda function: _codes(p for p in function.parameters if p.required),
 )
 def null_argument(call: HeldCall) -> Problem | None:
     """A pointer that the function needs is NULL.
@@ -93,7 +103,8 @@ def null_argument(call: HeldCall) -> Problem | None:
                 help = "pass an array of three `size_t`, with 0 in an origin and 1 in a region for an unused dimension"
             elif parameter.type in ("data", "cdata", "host", "chost"):
                 help = "pass host memory; if it comes from an allocation or an empty container, check that first"
-            return Problem(f"`{name}` is NULL", help, _ERRORS.get(name), subject=name)
+            lost, so = [("null", "svm")] * name.endswith("_ptr"), f"so `{name}` is NULL here"
+            return Problem(f"`{name}` is NULL", help, _ERRORS.get(name), subject=name, follows=lost, so=so)
         if name in _POINTER_LISTS:
             pointers = call.process.channel.read_words(call[name], call.count_of(parameter)[1]) or ()
             if 0 in pointers:
@@ -102,7 +113,13 @@ def null_argument(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("unreadable-pointer", ".*", "CL_INVALID_VALUE")
+@rule(
+    "unreadable-pointer",
+    ".*",
+    "CL_INVALID_VALUE",
+    also=_ERRORS.values(),
+    codes=lambda function: _codes(p for p in function.parameters if p.role in _READ or p.name == "strings"),
+)
 def unreadable_pointer(call: HeldCall) -> Problem | None:
     """A pointer leads to memory that is not there.
 
@@ -156,7 +173,11 @@ def no_room_for_result(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("user-data-without-callback", taking("pfn_notify"), "CL_INVALID_VALUE")
+@rule(
+    "user-data-without-callback",
+    lambda function: "pfn_notify" in function.by_name and not function.by_name["pfn_notify"].required,
+    "CL_INVALID_VALUE",
+)
 def user_data_without_callback(call: HeldCall) -> Problem | None:
     """`user_data` is given although there is no callback to receive it.
 

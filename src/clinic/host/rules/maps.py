@@ -39,7 +39,7 @@ def overlapping_maps(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("not-mapped", "clEnqueueUnmapMemObject", "CL_INVALID_VALUE")
+@rule("not-mapped", "clEnqueueUnmapMemObject", "CL_INVALID_VALUE", also=["CL_INVALID_MEM_OBJECT"])
 def not_mapped(call: HeldCall) -> Problem | None:
     """A pointer is unmapped that no map of this memory object returned, or that has been unmapped already.
 
@@ -53,6 +53,9 @@ def not_mapped(call: HeldCall) -> Problem | None:
     memory, pointer = call.memory("memobj"), call["mapped_ptr"]
     if not memory or memory.slot.foreign or call.process.region.header.blind:
         return None
+    if memory.sort == "pipe":
+        help = "only kernels can reach a pipe's packets"
+        return Problem("`memobj` is a pipe, which cannot be mapped", help, "CL_INVALID_MEM_OBJECT", memory.history())
     mappings = list(memory.mappings())
     if any(mapping.record.result == pointer for mapping in mappings):
         return None

@@ -1,10 +1,8 @@
-"""What the platform and its devices do not have."""
-
-from collections.abc import Callable
+"""Platforms and devices that are not there, or are too old."""
 
 from clinic.api import codes
 from clinic.api import constants as cl
-from clinic.api.functions import Function
+from clinic.findings.words import quoted
 from clinic.guard.channel import signed
 from clinic.guard.layout import SCRATCH
 from clinic.host.held import HeldCall
@@ -83,52 +81,17 @@ def no_device(call: HeldCall) -> Problem | None:
     return Problem(f"{subject} has no device of type `{wanted}`", help)
 
 
-def _has_svm(device: Device) -> bool:
-    return device.version >= (2, 0) and bool(device.number("CL_DEVICE_SVM_CAPABILITIES"))
-
-
-def _has_pipes(device: Device) -> bool:
-    return device.version[0] == 2 or (device.version >= (3, 0) and bool(device.number("CL_DEVICE_PIPE_SUPPORT")))
-
-
-def _feature(function: Function) -> tuple[str, str, Callable[[Device], object]] | None:
-    """What a function needs of a device: its name, the query that tells, and the test."""
-    name = function.name
-    if "SVM" in name:
-        return "shared virtual memory", "CL_DEVICE_SVM_CAPABILITIES", _has_svm
-    if function.result in ("image", "sampler"):
-        return "images", "CL_DEVICE_IMAGE_SUPPORT", lambda device: device.number("CL_DEVICE_IMAGE_SUPPORT")
-    if name == "clCreatePipe":
-        return "pipes", "CL_DEVICE_PIPE_SUPPORT", _has_pipes
-    if name == "clCreateProgramWithIL":
-        query = "CL_DEVICE_IL_VERSION"
-        return "SPIR-V", query, lambda device: device.version >= (2, 1) and device.text(query)
-    if name == "clEnqueueNativeKernel":
-        query = "CL_DEVICE_EXECUTION_CAPABILITIES"
-        return "native kernels", query, lambda device: device.number(query) & 2
-    return None
-
-
 @rule(
-    "feature-unsupported",
-    lambda function: bool(_feature(function)),
-    lenient=True,
-    probe=True,
-    also=["CL_INVALID_OPERATION"],
+    "device-unavailable", "clCreateContext.*", blame="unknown", probe=True, after=True, also=["CL_DEVICE_NOT_AVAILABLE"]
 )
-def feature_unsupported(call: HeldCall) -> Problem | None:
-    """The call needs an optional feature that the device lacks.
-
-    Since OpenCL 3.0, pipes and shared virtual memory are optional too.
-
-    Bad:
-        if (!clCreatePipe(context, 0, 4, 16, NULL, &err)) exit(1);
-    Good:
-        cl_bool has_pipes = CL_FALSE;
-        clGetDeviceInfo(device, CL_DEVICE_PIPE_SUPPORT, sizeof has_pipes, &has_pipes, NULL);
-        if (has_pipes && !clCreatePipe(context, 0, 4, 16, NULL, &err)) exit(1);
-    """
-    feature = _feature(call.function)
-    if not feature or not call.devices or any(map(feature[2], call.devices)):
+def device_unavailable(call: HeldCall) -> Problem | None:
+    """A device is there, but the driver makes no context for it now."""
+    if not failed_with(call, "CL_DEVICE_NOT_AVAILABLE"):
         return None
-    return Problem(f"`{call.devices[0].name}` does not support {feature[0]}", f"ask for `{feature[1]}` first")
+    named = call.listed("devices", Device)
+    absent = [device for device in named if call.process.query("CL_DEVICE_AVAILABLE", device.handle) == bytes(4)]
+    message = f"no device of type `{cl.bit_names('device_type', call.get('device_type'))}` is available"
+    if named:
+        message = f"{quoted((device.name for device in absent or named), 'or')} is not available"
+    help = "skip devices whose `CL_DEVICE_AVAILABLE` is false; another process may hold this one, or it needs a reset"
+    return Problem(message, help)

@@ -1,55 +1,22 @@
-"""Programs, builds, and making kernels from them."""
+"""Building, compiling and linking."""
 
 from clinic.api import codes
 from clinic.api import constants as cl
 from clinic.findings.model import Blame, Detail
-from clinic.findings.rules import RULES, suggestion
-from clinic.findings.words import counted, quoted
+from clinic.findings.rules import RULES
+from clinic.findings.words import counted
 from clinic.host.builds import Program, made_program, sites_of
 from clinic.host.held import HeldCall
 from clinic.host.objects import Device
 from clinic.host.problem import Problem, Refused, rule
 from clinic.host.rules.platforms import failed_with
 
-_FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
+FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
 _MOST_NAMES = 8
 
 
 def _options(call: HeldCall) -> str:
     return (call.text("options") or b"").decode(errors="replace")
-
-
-@rule("empty-binary", "clCreateProgramWithBinary|clCreateProgramWithIL", "CL_INVALID_VALUE")
-def empty_binary(call: HeldCall) -> Problem | None:
-    """A program is made from a binary of no bytes.
-
-    Bad:
-        const unsigned char *bytes = (unsigned char *)data;
-        clCreateProgramWithBinary(context, 1, &device, &(size_t){0}, &bytes, NULL, &err);
-    Good:
-        clCreateProgramWithSource(context, 1, &SOURCE, NULL, &err);
-    """
-    help = "check that the file was found and read; a program has a binary only after it has been built"
-    if "length" in call:
-        return None if call["length"] else Problem("`length` is 0", help)
-    lengths = call.process.channel.read_words(call["lengths"], call["num_devices"]) or ()
-    return Problem(f"`lengths[{lengths.index(0)}]` is 0", help) if 0 in lengths else None
-
-
-@rule("binary-refused", "clCreateProgramWithBinary|clBuildProgram", probe=True, after=True, also=["CL_INVALID_BINARY"])
-def binary_refused(call: HeldCall) -> Problem | None:
-    """The driver refuses a program binary.
-
-    Bad:
-        const unsigned char *bytes = (unsigned char *)data;
-        if (!clCreateProgramWithBinary(context, 1, &device, &(size_t){sizeof data}, &bytes, NULL, &err)) exit(1);
-    Good:
-        clCreateProgramWithSource(context, 1, &SOURCE, NULL, &err);
-    """
-    if not failed_with(call, "CL_INVALID_BINARY"):
-        return None
-    help = "a binary fits one device and driver version: fall back to the source, and open the file in binary mode"
-    return Problem("the driver does not accept this binary", help)
 
 
 @rule("program-not-buildable", "clBuildProgram|clCompileProgram", "CL_INVALID_OPERATION")
@@ -105,11 +72,25 @@ def link_without_compile(call: HeldCall) -> Problem | None:
         clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, &err);
     """
     for index, program in enumerate(call.listed("input_programs", Program)):
-        if program.origin in _FROM_CODE and (program.build.succeeded or _is_unbuilt(program)):
+        if program.origin in FROM_CODE and (program.build.succeeded or is_unbuilt(program)):
             message = f"`input_programs[{index}]` is not the result of a successful `clCompileProgram`"
             help = "use `clCompileProgram` on each part; what `clBuildProgram` makes cannot be linked"
             so = "so there was nothing to link"
             return Problem(message, help, related=program.history(), follows=[("build", program.id)], so=so)
+    return None
+
+
+@rule("build-in-progress", "clBuildProgram|clCompileProgram|clLinkProgram", after=True, also=["CL_INVALID_OPERATION"])
+def build_in_progress(call: HeldCall) -> Problem | None:
+    """A program is built, compiled or linked while an earlier build of it is still going on.
+
+    With a callback, a build may return before it has ended.
+    """
+    for given in call.given if failed_with(call, "CL_INVALID_OPERATION") else ():
+        program = given.object
+        if isinstance(program, Program) and cl.BUILD_IN_PROGRESS in map(program.build_status, program.devices):
+            help = "wait for the earlier build's callback, or give that build none, so that it blocks"
+            return Problem(f"`{given.label}` is still being built", help, related=program.history())
     return None
 
 
@@ -197,114 +178,9 @@ def build_failed(call: HeldCall) -> Problem | None:
     return Problem(message, help, related=related, details=details, blame=blame, subject=message, refused=refused)
 
 
-def _is_unbuilt(program: Program) -> bool:
+def is_unbuilt(program: Program) -> bool:
     if not program.build.attempted:
-        return program.origin in _FROM_CODE
+        return program.origin in FROM_CODE
     failed = (cl.BUILD_NONE, cl.BUILD_ERROR)
     statuses = [program.build_status(device) for device in program.devices]
     return cl.BUILD_ERROR in statuses and all(status in failed for status in statuses)
-
-
-def _not_built(program: Program) -> Problem:
-    state = "did not build" if program.build.attempted else "has not been built"
-    help = "call `clBuildProgram` first, and check its result"
-    so = "so this call got no kernel"
-    return Problem(f"the program {state}", help, related=program.history(), follows=[("build", program.id)], so=so)
-
-
-@rule("program-not-built", "clCreateKernel|clCreateKernelsInProgram", "CL_INVALID_PROGRAM_EXECUTABLE")
-def program_not_built(call: HeldCall) -> Problem | None:
-    """A kernel is asked of a program that has not been built.
-
-    Bad:
-        cl_program fresh = program_from(SOURCE);
-        clCreateKernel(fresh, "scale", &err);
-    Good:
-        cl_program fresh = program_from(SOURCE);
-        clBuildProgram(fresh, 0, NULL, NULL, NULL, NULL);
-        clCreateKernel(fresh, "scale", &err);
-    """
-    program = call.object("program", Program)
-    if not program or program.build.succeeded or call.process.region.header.skipped:
-        return None
-    return _not_built(program) if _is_unbuilt(program) else None
-
-
-@rule(
-    "no-executable",
-    "clCreateKernel.*|clGetProgramInfo|clEnqueueNDRangeKernel|clEnqueueTask",
-    after=True,
-    also=["CL_INVALID_PROGRAM_EXECUTABLE"],
-)
-def no_executable(call: HeldCall) -> Problem | None:
-    """A program has no executable for the device, although it may have been compiled, or built for another.
-
-    Bad:
-        cl_program part = program_from(SOURCE);
-        size_t kernels;
-        clGetProgramInfo(part, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, NULL);
-    Good:
-        size_t kernels;
-        clGetProgramInfo(program, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, NULL);
-    """
-    program = call.kernel.program if call.kernel else call.object("program", Program)
-    if not program or not failed_with(call, "CL_INVALID_PROGRAM_EXECUTABLE"):
-        return None
-    if program.build.succeeded and len(call.context.devices if call.context else ()) < 2:
-        return None  # it has one, so the driver's answer is unexplained
-    device = f" for `{call.device.name}`" if call.device else ""
-    help = "build it for every device that it runs on, and wait for the build to end; a binary needs a build too"
-    return _not_built(program)._replace(
-        message=f"the program has no executable{device}", help=help, so="so this failed"
-    )
-
-
-def _kernel_names(program: Program, call: HeldCall) -> list[str]:
-    if not call.version or call.version < (1, 2):
-        return []
-    return [name for name in program.text("CL_PROGRAM_KERNEL_NAMES").split(";") if name]
-
-
-@rule("unknown-kernel-name", "clCreateKernel", probe=True, after=True, also=["CL_INVALID_KERNEL_NAME"])
-def unknown_kernel_name(call: HeldCall) -> Problem | None:
-    """The program has no kernel of this name.
-
-    Bad:
-        cl_kernel second = clCreateKernel(program, "Scale", &err);
-        clSetKernelArg(second, 0, sizeof buffer, &buffer);
-    Good:
-        cl_kernel second = clCreateKernel(program, "scale", &err);
-        clSetKernelArg(second, 0, sizeof buffer, &buffer);
-    """
-    program, name = call.object("program", Program), (call.text("kernel_name") or b"").decode(errors="replace")
-    if not program or not failed_with(call, "CL_INVALID_KERNEL_NAME"):
-        return None
-    names = _kernel_names(program, call)
-    if name in names:
-        return None
-    if any(name in (parsed.signatures.result() or {}) for parsed in program.build.parsed):
-        help = f"`{name}` is an ordinary function: define it with `kernel` in front"
-    elif near := suggestion(name, names):
-        help = f"did you mean `{near}`?"
-    elif names:
-        help = f"it has {quoted(names[:_MOST_NAMES])}{', among others' * (len(names) > _MOST_NAMES)}"
-    else:
-        help = "check that the whole source was read, and that no `#if` leaves the kernel out"
-    return Problem(f"the program has no kernel `{name}`", help, related=program.history(), subject=name)
-
-
-@rule("too-many-kernels", "clCreateKernelsInProgram", "CL_INVALID_VALUE")
-def too_many_kernels(call: HeldCall) -> Problem | None:
-    """The array for a program's kernels is shorter than their number.
-
-    Bad:
-        clCreateKernelsInProgram(program, 0, &kernel, NULL);
-    Good:
-        clCreateKernelsInProgram(program, 1, &kernel, NULL);
-    """
-    program = call.object("program", Program)
-    count = len(_kernel_names(program, call)) if program and program.build.succeeded and call["kernels"] else 0
-    if count <= call["num_kernels"]:
-        return None
-    message = f"the program has {counted(count, 'kernel')} but `num_kernels` is {call['num_kernels']}"
-    return Problem(message, "ask for their number first, with 0 and NULL")

@@ -1,13 +1,16 @@
 """Property lists, and the settings of queues and samplers."""
 
 from clinic.api import constants as cl
-from clinic.api.types import Kind
+from clinic.api.failures import FAILURES
+from clinic.api.functions import Function
+from clinic.api.types import Kind, Role
 from clinic.host.held import HeldCall
 from clinic.host.objects import Queue
-from clinic.host.problem import Problem, rule, taking
+from clinic.host.problem import Problem, rule
+from clinic.host.rules.features import lacks_feature
 from clinic.host.rules.platforms import failed_with
 
-_HAS_LIST = taking("signed_properties", "sampler_properties", "properties")
+_ERRORS = ("CL_INVALID_PROPERTY", "CL_INVALID_VALUE")
 _KNOWN = {
     Kind.CONTEXT: (cl.CONTEXT_PLATFORM, cl.CONTEXT_INTEROP_USER_SYNC),
     Kind.QUEUE: (cl.QUEUE_PROPERTIES, cl.QUEUE_SIZE),
@@ -32,17 +35,28 @@ _SAMPLER = {
 }
 
 
+def _has_list(function: Function) -> bool:
+    return any(parameter.role == Role.PROPERTIES for parameter in function.parameters)
+
+
+def _has_known_list(function: Function) -> bool:
+    """Extensions for memory objects put lists of their own inside the list."""
+    return _has_list(function) and function.makes in _KNOWN
+
+
 def _queue_flags(call: HeldCall) -> int:
-    return (
-        call["properties"] if call.name == "clCreateCommandQueue" else dict(call.properties).get(cl.QUEUE_PROPERTIES, 0)
-    )
+    return dict(call.properties).get(cl.QUEUE_PROPERTIES, 0) if _has_list(call.function) else call["properties"]
 
 
-def _list_error(call: HeldCall) -> str:
-    return "CL_INVALID_VALUE" if call.function.makes in (Kind.QUEUE, Kind.SAMPLER) else "CL_INVALID_PROPERTY"
+def _list_error(function: Function) -> str:
+    return "CL_INVALID_PROPERTY" if "CL_INVALID_PROPERTY" in FAILURES[function.name] else "CL_INVALID_VALUE"
 
 
-@rule("repeated-property", _HAS_LIST, also=["CL_INVALID_PROPERTY", "CL_INVALID_VALUE"])
+def _codes(function: Function) -> list[str]:
+    return [_list_error(function)]
+
+
+@rule("repeated-property", _has_known_list, also=_ERRORS, codes=_codes)
 def repeated_property(call: HeldCall) -> Problem | None:
     """A property list names a property twice.
 
@@ -57,11 +71,11 @@ def repeated_property(call: HeldCall) -> Problem | None:
     for name in _KNOWN.get(call.function.makes, ()):
         if names.count(name) > 1:
             help = "name it once, and join flags with `|`"
-            return Problem(f"the property list has `{cl.enum_name(name)}` twice", help, _list_error(call))
+            return Problem(f"the property list has `{cl.enum_name(name)}` twice", help, _list_error(call.function))
     return None
 
 
-@rule("invalid-property", _HAS_LIST, also=["CL_INVALID_PROPERTY", "CL_INVALID_VALUE"])
+@rule("invalid-property", _has_known_list, also=_ERRORS, codes=_codes)
 def invalid_property(call: HeldCall) -> Problem | None:
     """A property list holds something that cannot be a property's name.
 
@@ -74,8 +88,6 @@ def invalid_property(call: HeldCall) -> Problem | None:
         cl_queue_properties list[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
         clCreateCommandQueueWithProperties(context, device, list, &err);
     """
-    if call.function.makes not in _KNOWN:
-        return None  # extensions for memory objects put lists of their own inside the list
     for index, (name, _) in enumerate(call.properties):
         # Khronos gives out names from 0x1000 up; Intel has a few just above 0x10000.
         if not 0x1000 <= name < 1 << 32:
@@ -83,13 +95,13 @@ def invalid_property(call: HeldCall) -> Problem | None:
             if call.function.makes == Kind.QUEUE and not cl.unknown_bits("queue_flags", name):
                 help = f"write `{{CL_QUEUE_PROPERTIES, {cl.bit_names('queue_flags', name)}, 0}}`"
             message = f"entry {2 * index} of the property list is {name:#x}, which is no property's name"
-            return Problem(message, help, _list_error(call))
+            return Problem(message, help, _list_error(call.function))
         if name not in _KNOWN[call.function.makes]:
             break  # an extension's value need not be one word
     return None
 
 
-@rule("unknown-property", _HAS_LIST, probe=True, after=True, also=["CL_INVALID_PROPERTY", "CL_INVALID_VALUE"])
+@rule("unknown-property", _has_list, probe=True, after=True, also=_ERRORS, codes=_codes)
 def unknown_property(call: HeldCall) -> Problem | None:
     """The driver refuses a property that is not a core property of this function.
 
@@ -128,7 +140,11 @@ def invalid_queue_properties(call: HeldCall) -> Problem | None:
 
 
 @rule(
-    "queue-property-unsupported", "clCreateCommandQueue.*", probe=True, after=True, also=["CL_INVALID_QUEUE_PROPERTIES"]
+    "queue-property-unsupported",
+    "clCreateCommandQueue.*|clSetCommandQueueProperty",
+    probe=True,
+    after=True,
+    also=["CL_INVALID_QUEUE_PROPERTIES"],
 )
 def queue_property_unsupported(call: HeldCall) -> Problem | None:
     """The device does not offer this kind of queue.
@@ -148,13 +164,41 @@ def queue_property_unsupported(call: HeldCall) -> Problem | None:
     return Problem(message, "ask for `CL_DEVICE_QUEUE_PROPERTIES` first, and leave out what it lacks")
 
 
-@rule("command-on-device-queue", "clEnqueue.*|clFlush|clFinish", "CL_INVALID_COMMAND_QUEUE")
+@rule(
+    "command-on-device-queue",
+    "clEnqueue.*|clFlush|clFinish|clGetKernelSuggestedLocalWorkSize",
+    "CL_INVALID_COMMAND_QUEUE",
+)
 def command_on_device_queue(call: HeldCall) -> Problem | None:
     """The host uses a queue that was made with `CL_QUEUE_ON_DEVICE`, which only kernels can use."""
     queue = call.object("command_queue", Queue)
     if queue and queue.properties & cl.QUEUE_ON_DEVICE:
         help = "make a second queue for the host, without that flag"
         return Problem("the host uses a queue that is `CL_QUEUE_ON_DEVICE`", help, related=queue.history())
+    return None
+
+
+@rule("default-queue-not-on-device", "clSetDefaultDeviceCommandQueue", "CL_INVALID_COMMAND_QUEUE")
+def default_queue_not_on_device(call: HeldCall) -> Problem | None:
+    """The queue that is to be a device's default is a host's queue, or another device's.
+
+    Bad:
+        clSetDefaultDeviceCommandQueue(context, device, queue);
+    Good:
+        cl_queue_properties list[] = {
+            CL_QUEUE_PROPERTIES, CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 0};
+        cl_command_queue inner = clCreateCommandQueueWithProperties(context, device, list, &err);
+        clSetDefaultDeviceCommandQueue(context, device, inner);
+    """
+    queue, device = call.object("command_queue", Queue), call.device
+    if not queue or not device or not queue.info("CL_QUEUE_PROPERTIES") or lacks_feature(call):
+        return None
+    help = "make it for this device with `CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE`"
+    if not queue.properties & cl.QUEUE_ON_DEVICE:
+        return Problem("`command_queue` is a host's queue, which kernels cannot use", help, related=queue.history())
+    if queue.device and queue.device.root != device.root:
+        message = f"`command_queue` is for `{queue.device.name}`, not for `device` (`{device.name}`)"
+        return Problem(message, help, related=queue.history())
     return None
 
 

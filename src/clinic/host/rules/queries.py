@@ -2,17 +2,27 @@
 
 from pathlib import Path
 
+from clinic.api import constants as cl
+from clinic.api.extensions import MEM_DEVICE_ADDRESS
 from clinic.api.queries import BY_VALUE, query_name
 from clinic.findings.words import counted
 from clinic.guard.channel import words
 from clinic.host.builds import Program
 from clinic.host.held import HeldCall
 from clinic.host.ledger import achievement
+from clinic.host.objects import Queue
 from clinic.host.places import is_library
 from clinic.host.problem import Problem, rule, taking
+from clinic.host.rules.features import lacks_feature
 from clinic.host.rules.platforms import failed_with
 
 _TYPES = {4: "a 32-bit type such as `cl_uint`", 8: "a 64-bit type such as `size_t` or `cl_ulong`"}
+_LOCAL_SIZE = ((8, 16, 24), "a local size: one to three `size_t`")
+_INPUTS = {
+    "CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE": _LOCAL_SIZE,
+    "CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE": _LOCAL_SIZE,
+    "CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT": ((8,), "the number of sub-groups: one `size_t`"),
+}
 
 
 def answer_size(call: HeldCall) -> int | None:
@@ -110,6 +120,53 @@ def query_of_other_function(call: HeldCall) -> Problem | None:
     if not query or query.function == call.name:
         return None
     return Problem(f"`{call.name}` does not answer `{query.name}`", f"ask `{query.function}`", subject=query.name)
+
+
+@rule("sub-group-query-input", "clGetKernelSubGroupInfo", "CL_INVALID_VALUE", lenient=True)
+def sub_group_query_input(call: HeldCall) -> Problem | None:
+    """A question about sub-groups lacks the local size or the count that it is about.
+
+    Bad:
+        size_t count;
+        clGetKernelSubGroupInfo(kernel, device, CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, 0, NULL, 8, &count, NULL);
+    Good:
+        size_t group = 64, count;
+        clGetKernelSubGroupInfo(kernel, device, CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, 8, &group, 8, &count, NULL);
+    """
+    name, size = query_name(call["param_name"]), call["input_value_size"]
+    if name not in _INPUTS or lacks_feature(call):
+        return None
+    sizes, needed = _INPUTS[name]
+    if not call["input_value"]:
+        return Problem(f"`input_value` is NULL for `{name}`", f"pass {needed}")
+    return (
+        None if size in sizes else Problem(f"`input_value_size` is {size} for `{name}`", f"pass the bytes of {needed}")
+    )
+
+
+@rule(
+    "query-not-for-object",
+    "clGetCommandQueueInfo|clGetMemObjectInfo",
+    probe=True,
+    after=True,
+    also=["CL_INVALID_COMMAND_QUEUE", "CL_INVALID_OPERATION"],
+)
+def query_not_for_object(call: HeldCall) -> Problem | None:
+    """An info query is for queues or buffers that were made in another way than this one.
+
+    Bad:
+        if (clGetCommandQueueInfo(queue, CL_QUEUE_SIZE, sizeof(cl_uint), data, NULL)) exit(1);
+    Good:
+        if (clGetCommandQueueInfo(queue, CL_QUEUE_REFERENCE_COUNT, sizeof(cl_uint), data, NULL)) exit(1);
+    """
+    queue, memory = call.object("command_queue", Queue), call.memory("memobj")
+    if queue and call["param_name"] == cl.QUEUE_SIZE and not queue.properties & cl.QUEUE_ON_DEVICE:
+        help = "ask it only of a queue that is `CL_QUEUE_ON_DEVICE`"
+        return Problem("`CL_QUEUE_SIZE` is asked of a host's queue, which has no size", help, related=queue.history())
+    if memory and call["param_name"] == MEM_DEVICE_ADDRESS and failed_with(call, "CL_INVALID_OPERATION"):
+        help = "make it with `CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT`, on a device that has `cl_ext_buffer_device_address`"
+        return Problem(f"the {memory.noun} has no `CL_MEM_DEVICE_ADDRESS_EXT`", help, related=memory.history())
+    return None
 
 
 @rule(

@@ -54,8 +54,8 @@ def driver_error(call: HeldCall) -> Problem | None:
     blamed if it refuses again while another driver takes it.
 
     Bad:
-        cl_device_partition_property halves[] = {CL_DEVICE_PARTITION_EQUALLY, 0, 0};
-        if (clCreateSubDevices(device, halves, 1, &device, NULL)) exit(1);
+        cl_device_partition_property by_names_intel[] = {0x4052, 0, -1, 0};
+        if (clCreateSubDevices(device, by_names_intel, 1, &device, NULL)) exit(1);
     Good:
         clFinish(queue);
     """
