@@ -1,0 +1,1 @@
+"""The calls behind `docs/ledger.md`: a valid one for each function, and ways to make it fail with each code."""
