@@ -1,5 +1,6 @@
 """The supervisor's end of the conversation with one guard."""
 
+import ctypes
 import os
 import socket
 import struct
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from clinic.api.functions import BY_NAME
 from clinic.api.types import Kind
-from clinic.guard.layout import MAX_ARGUMENTS, Op
+from clinic.guard.layout import MAX_ARGUMENTS, Extent, Lesson, LiveFrame, Op
 from clinic.guard.region import SharedRegion
 
 _MESSAGE = struct.Struct("=IiQQQ")  # `layout.Message`
@@ -98,6 +99,17 @@ class Channel:
 
     def module_at(self, address: int) -> str:
         return os.fsdecode(self._ask(Op.MODULE, address, 0).payload)
+
+    def extent_at(self, address: int) -> Extent:
+        return Extent.from_buffer_copy(self._ask(Op.EXTENT, address, 0).payload)
+
+    def frames(self) -> list[LiveFrame]:
+        """Of the held thread, the innermost first."""
+        data = self._ask(Op.FRAMES, 0, 0).payload
+        return list((LiveFrame * (len(data) // ctypes.sizeof(LiveFrame))).from_buffer_copy(data))
+
+    def teach(self, lesson: Lesson) -> None:
+        self._send(_MESSAGE.pack(Op.TEACH, 0, 0, 0, ctypes.sizeof(lesson)) + bytes(lesson))
 
     def _ask(self, op: Op, a: int, b: int, payload: bytes = b"") -> Reply:
         self._send(_MESSAGE.pack(op, 0, a, b, len(payload)) + payload)

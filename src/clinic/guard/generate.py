@@ -43,6 +43,8 @@ _TRAITS = {
     "COMMAND": r"clEnqueue.*",
     # After these, the program may know that a command has ended. Native kernels and destructors call it back.
     "WAITING": r"clFinish|clWaitForEvents|clGetEvent.*|clRelease(CommandQueue|Context)|.*(NativeKernel|SVMFree)",
+    "FETCH": r"clEnqueueRead(Buffer|BufferRect|Image)|clEnqueueMapBuffer",
+    "SHARED": r".*SVM.*|clSetKernelExecInfo",
     # These need not be given an object, so each loader in the process answers them in its own way.
     "ROOT": r"clGetPlatform.*|clGetDeviceIDs|clCreateContextFromType|clGetExtensionFunctionAddress.*",
 }
@@ -94,10 +96,11 @@ def _table() -> Iterator[str]:
             f"{int(TYPES[p.type].c in ('int', 'unsigned'))}}}"
             for p in function.parameters
         )
+        host = next((p.position for p in function.parameters if p.role in (Role.HOST, Role.ANSWER)), 0)
         yield (
             f'{{"{function.name}", ACTION_{action}, {" | ".join(traits) or 0}, {int(function.is_core)}, '
             f"{function.makes}, {int(function.result == 'i32')}, {len(function.parameters)}, "
-            f"{{{parameters or '{0}'}}}}},"
+            f"{host}, {{{parameters or '{0}'}}}}},"
         )
     yield "};"
     yield "int kind_of_answer(uint64_t query) { switch (query) {"

@@ -42,6 +42,19 @@ class Mark(IntEnum):
     READ_ONLY = 2  # for kernels
     ADDRESSES = 4  # it starts with data that has an address of the host's in it
     FREED = 8  # the host memory that it lives in
+    RAGGED = 16  # its size is no multiple of 16
+    WATCHED = 32  # the program has asked to be told when it is gone
+
+
+class Origin(IntEnum):
+    """Where a piece of host memory comes from."""
+
+    UNKNOWN = 0
+    HEAP = 1
+    MAPPING = 2
+    SVM = 3
+    FREED_SVM = 4
+    MODULE = 5
 
 
 class Op(IntEnum):
@@ -62,6 +75,9 @@ class Op(IntEnum):
     MODULE = 13  # the file that holds address `a`
     STAND_IN = 14  # the program with id `a` is built as the one with handle `b`; the payload is the options
     VERDICT = 15  # `a` is made of `Answer` bits; with STOP, the call gives `status` and the result `b`
+    EXTENT = 16  # the `Extent` that holds address `a`
+    FRAMES = 17  # a `LiveFrame` for each of the held call's callers
+    TEACH = 18  # the payload is a `Lesson`
 
 
 class Answer(IntEnum):
@@ -89,6 +105,9 @@ class Record(Structure):
         ("other_script", c_uint32),
         ("contested", c_uint32),  # one more than the index of an argument that another thread has replaced
         ("thread", c_uint32),  # the system's number
+        ("was_held", c_uint32),
+        ("content", c_uint32),  # as in a `Lesson`
+        ("arrays", c_uint64),  # while it is held, the address of a text on the NumPy arrays behind its host pointer
         ("arguments", c_uint64 * MAX_ARGUMENTS),
         ("ids", c_uint64 * 3),
         ("words", c_uint64 * 10),
@@ -96,23 +115,35 @@ class Record(Structure):
         ("block_size", c_uint64),
         ("room", c_uint64),  # from that pointer to the end of what the allocator gave
         ("blocker", c_uint64),  # the id of a user event without a status that it has to wait for
-        ("unordered", c_uint64),  # the id of a buffer whose last access nothing orders before this call
+        ("unordered", c_uint64),  # two bits for each of its buffers: the accesses that nothing orders before it
         ("unflushed", c_uint64),  # the id of an event with a callback whose command has not been flushed
     )
 
 
 class Access(Structure):
-    """The last transfer or launch that was given a buffer, once the process has queues that could race."""
+    """A command's use of a buffer."""
 
     _fields_ = (
         ("sequence", c_uint64),
+        ("number", c_uint64),  # as in a `Past`; 0 if the command's order is not known
         ("queue", c_uint64),
         ("kernel", c_uint64),  # 0 for a transfer
         ("offset", c_uint64),  # for a kernel, the index of its argument
-        ("size", c_uint64),
+        ("size", c_uint64),  # for a kernel, 1 if the global ids start from 0
         ("function", c_uint32),
         ("site", c_uint32),
         ("script", c_uint32),
+        ("writes", c_uint32),  # of a transfer
+    )
+
+
+class Past(Structure):
+    """A set of commands, which are numbered once there are queues that could race. It has all that are 64 back."""
+
+    _fields_ = (
+        ("newest", c_uint64),
+        ("missing", c_uint64),  # bit n is set if the command `newest - n` is not in it
+        ("is_gated", c_uint64),  # it waits for the host, so it may come to hold any command
     )
 
 
@@ -136,8 +167,9 @@ class Slot(Structure):
         ("size", c_uint64),  # of a buffer
         ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
         ("flushed", c_uint64),
-        ("ordered", c_uint64),  # a queue's last barrier, or command with a wait list
-        ("access", Access),
+        ("past", Past),  # what an event stands for, or what a queue's next command has to follow
+        ("enqueued", Past),  # all of a queue's commands
+        ("accesses", Access * 2),  # a buffer's last, and an earlier one
         ("fetched", c_uint64),  # the last command that read, mapped or copied a memory object
         ("blocker", c_uint64),  # of an event or a queue, as in a record
         ("references", c_uint32),
@@ -151,7 +183,8 @@ class Slot(Structure):
         ("marks", c_uint32),
         ("freed_site", c_uint32),
         ("freed_script", c_uint32),
-        ("filled_site", c_uint32),  # for `Mark.ADDRESSES`
+        ("content", c_uint32),  # as in a `Lesson`, until a command may have changed it
+        ("filled_site", c_uint32),  # for that, and for `Mark.ADDRESSES`
         ("filled_script", c_uint32),
         ("filled_by", c_uint32),
         ("address_offset", c_uint32),
@@ -174,6 +207,35 @@ class Frame(Structure):
     """A stack in the arena is a count of these, in a word, and then the frames. Names are offsets of C strings."""
 
     _fields_ = (("file", c_uint32), ("function", c_uint32), ("offset", c_uint64))  # a Python frame's offset is its line
+
+
+class LiveFrame(Structure):
+    """A frame of a thread that is held. The registers are x86-64's rbx, rbp and r12 to r15."""
+
+    _fields_ = (("place", Frame), ("address", c_uint64), ("bottom", c_uint64), ("registers", c_uint64 * 6))
+
+
+class Extent(Structure):
+    _fields_ = (
+        ("origin", c_uint64),
+        ("start", c_uint64),
+        ("size", c_uint64),
+        ("slack", c_uint64),
+        ("place", Frame),  # the address itself if it is in a module; for a mapping, the code that made it
+        ("site", c_uint32),  # where SVM was freed
+        ("script", c_uint32),
+    )
+
+
+class Lesson(Structure):
+    """What the supervisor has found behind a held call's host pointer."""
+
+    _fields_ = (
+        ("low", c_uint64),  # if `high` is not 0, calls from this place are held unless their memory lies in between
+        ("high", c_uint64),
+        ("content", c_uint32),  # its number for the type of the data
+        ("holds_wait", c_uint32),  # the thread's next wait is to be held
+    )
 
 
 class Ending(Structure):
@@ -204,6 +266,7 @@ class Header(Structure):
         ("threads", c_uint32),
         ("blind", c_uint32),  # objects may be made or changed out of the guard's sight
         ("unseen_writes", c_uint32),  # a command has run whose buffers the guard does not know
+        ("unseen_fills", c_uint32),  # the driver may write host memory that the supervisor has not heard of
         ("has_user_events", c_uint32),
         ("is_forked", c_uint32),  # from a process that had used OpenCL
         ("slots_used", c_uint32),

@@ -81,8 +81,8 @@ class SharedRegion:
         start = Region.arena.offset + site
         count = min(ctypes.c_uint64.from_buffer_copy(self._memory, start).value, _DEEPEST)
         frames = (layout.Frame * count).from_buffer_copy(self._memory, start + 8)
-        return tuple(Frame(self._name(frame.file), frame.offset, self._name(frame.function)) for frame in frames)
+        return tuple(Frame(self.name(frame.file), frame.offset, self.name(frame.function)) for frame in frames)
 
-    def _name(self, offset: int) -> str:
+    def name(self, offset: int) -> str:
         start = Region.arena.offset + offset
         return os.fsdecode(self._memory[start : self._memory.find(b"\0", start)]) if offset else ""

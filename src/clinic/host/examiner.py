@@ -2,7 +2,7 @@
 
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from clinic.host import acceptance, builds, narrowing, rules
 from clinic.host.call import Call
 from clinic.host.held import HeldCall
 from clinic.host.ledger import Incident, Ledger
+from clinic.host.lessons import teach
 from clinic.host.problem import Check, Problem, checks_for
 from clinic.host.process import Process
 from clinic.host.stand_ins import stand_in
@@ -106,6 +107,7 @@ class Examiner:
 
     def _before(self, call: HeldCall, offset: int) -> _Verdict:
         self._passed.pop(offset, None)
+        self._record_loans(rules.loans.review(call))
         trap = 0
         for check in checks_for(call.function, after=False):
             problem = check.function(call)
@@ -139,16 +141,20 @@ class Examiner:
             self.ledger.record_null_binding(call)
         if call.function.is_command and call.kernel:
             _ = call.kernel.name  # a post-mortem cannot ask for it
+        teach(call)
         if call.name in _FOLLOWED or offset in self._passed:
             return _Verdict(Answer.FOLLOW)
         self.ledger.record_success(call)
         return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
 
     def _freed(self, lender: HeldCall) -> _Verdict:
-        rule = rules.host_memory.FREED_IN_FLIGHT
-        if rule.name in self._policy.rules:
-            self.ledger.record(rule, rules.host_memory.freed_in_flight(lender), lender)
+        self._record_loans([rules.loans.freed_in_flight(lender)])
         return _Verdict(Answer.PASS)
+
+    def _record_loans(self, broken: Iterable[tuple[Rule, Problem, Call]]) -> None:
+        for rule, problem, lender in broken:
+            if rule.name in self._policy.rules:
+                self.ledger.record(rule, problem, lender)
 
     def _heal(self, call: HeldCall) -> None:
         if (heal := self._policy.heal) and (program := call.object("program", builds.Program)):

@@ -14,6 +14,7 @@ from clinic.host.kernels import Kernel
 from clinic.host.memory import Memory
 from clinic.host.objects import Context, Device, Event, Object, Queue, parse_version
 from clinic.host.process import Process
+from clinic.host.surroundings import Surroundings
 
 if TYPE_CHECKING:
     from clinic.host.problem import Later
@@ -158,6 +159,10 @@ class HeldCall(Call):
     @cached_property
     def sources(self) -> list[bytes | None]:
         return source_strings(self)
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.process, self.record)
 
     def text(self, name: str) -> bytes | None:
         return self.process.channel.read_text(self[name]) if self[name] else None

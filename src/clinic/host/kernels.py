@@ -11,7 +11,7 @@ from clinic.guard.layout import Binding, Bound
 from clinic.host.builds import Examined, Parsed, Program
 from clinic.host.memory import Memory
 from clinic.host.objects import Device, Object
-from clinic.kernel.model import Parameter, ParameterKind, Signature
+from clinic.kernel.model import Parameter, ParameterKind, Signature, Usage
 
 _SIZES = {"char": 1, "short": 2, "half": 2, "int": 4, "float": 4, "long": 8, "double": 8}
 _SPACES = {
@@ -30,6 +30,25 @@ _OPAQUE: dict[str, ParameterKind] = {"sampler_t": "sampler", "queue_t": "queue"}
 class Declared(NamedTuple):
     signature: Signature
     parsed: Parsed | None  # None if the driver told us
+
+
+class Described(NamedTuple):
+    """A kernel that has a source. This serves after the kernel is gone, too."""
+
+    name: str
+    signature: Signature
+    examined: Examined
+
+    def usage(self) -> Usage | None:
+        """Waits for the front end."""
+        return self.examined.usages().get(self.name)
+
+    def describe(self, index: int) -> str:
+        return _described(self.name, index, self.signature[index] if index < len(self.signature) else None)
+
+
+def _described(name: str, index: int, parameter: Parameter | None) -> str:
+    return f"argument {index} of `{name}`" + (f" (`{parameter}`)" if parameter else "")
 
 
 def _builtin_size(type_name: str) -> int:
@@ -76,8 +95,7 @@ class Kernel(Object):
         )
 
     def describe(self, index: int) -> str:
-        parameter = self.parameter(index)
-        return f"argument {index} of `{self.name}`" + (f" (`{parameter}`)" if parameter else "")
+        return _described(self.name, index, self.parameter(index))
 
     @cached_property
     def bindings(self) -> list[Binding]:
@@ -109,6 +127,14 @@ class Kernel(Object):
     @property
     def examined(self) -> Examined | None:
         return self.parsed.examined if self.parsed else None
+
+    @property
+    def described(self) -> Described | None:
+        """The driver is asked nothing about one that has been released."""
+        declared = self.process.known((self.slot.digest, "declared")) if self.is_dead else self._declared
+        name = self.process.known((self.slot.digest, "name")) if self.is_dead else declared and self.name
+        examined = declared.parsed.examined if declared and declared.parsed else None
+        return Described(name, declared.signature, examined) if declared and name and examined else None
 
     def group_limit(self, device: Device) -> int:
         return self.number("CL_KERNEL_WORK_GROUP_SIZE", device.handle)

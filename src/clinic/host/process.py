@@ -8,6 +8,7 @@ from clinic.api.queries import QUERIES
 from clinic.guard.channel import Channel, signed
 from clinic.guard.layout import SCRATCH
 from clinic.guard.region import SharedRegion
+from clinic.host.sights import Sights
 from clinic.kernel.frontend import FrontEnd
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Process:
         self.builds: dict[int, Build] = {}  # by the program's id
         self.examined: dict[int, Examined] = {}  # by the hash of the unit
         self.dispatch_tables: set[int] = set()
+        self.sights = Sights()
         self._facts: dict[Hashable, Any] = {}
         self._directory = os.path.realpath(f"/proc/{pid}/cwd")
 

@@ -9,9 +9,12 @@ import re
 import subprocess
 import threading
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-_BASE = 1 << 32  # where each module is taken to be loaded
+if TYPE_CHECKING:
+    import drgn
+
+BASE = 1 << 32  # where each module is taken to be loaded
 
 
 class Symbol(NamedTuple):
@@ -33,18 +36,27 @@ def _output(*command: str) -> str:
     return os.fsdecode(done.stdout)
 
 
+def demangled(name: str) -> str:
+    return (name.startswith("_Z") and _output("c++filt", "--no-verbose", name).strip()) or name
+
+
+def load(path: str, *, with_debug_file: bool) -> "drgn.Program":
+    import drgn
+
+    program = drgn.Program(drgn.host_platform)
+    program.set_enabled_debug_info_finders(["standard"])  # never the network
+    module = program.extra_module(path, create=True)
+    module.address_range = (BASE, BASE << 12)
+    module.try_file(path, force=True)
+    if with_debug_file and module.wants_debug_file():
+        program.load_module_debug_info(module)
+    return program
+
+
 class _Module:
     def __init__(self, path: str, *, with_debug_file: bool) -> None:
-        import drgn
-
         self._path = path
-        self._program = drgn.Program(drgn.host_platform)
-        self._program.set_enabled_debug_info_finders(["standard"])  # never the network
-        module = self._program.extra_module(path, create=True)
-        module.address_range = (_BASE, _BASE << 12)
-        module.try_file(path, force=True)
-        if with_debug_file and module.wants_debug_file():
-            self._program.load_module_debug_info(module)
+        self._program = load(path, with_debug_file=with_debug_file)
 
     @cached_property
     def _build_folders(self) -> list[str]:
@@ -59,14 +71,14 @@ class _Module:
 
     def look_up(self, offset: int) -> list[Symbol]:
         with contextlib.suppress(LookupError):
-            places = self._program.source_location(_BASE + offset)
+            places = self._program.source_location(BASE + offset)
             if found := [Symbol(p.name(), self._whole(p.filename), p.line, p.column or None) for p in places if p.line]:
                 return found
         try:
-            name = self._program.symbol(_BASE + offset).name
+            name = self._program.symbol(BASE + offset).name
         except LookupError:
             return [Symbol(None)]
-        return [Symbol((name.startswith("_Z") and _output("c++filt", "--no-verbose", name).strip()) or name)]
+        return [Symbol(demangled(name))]
 
 
 class Symbolizer:

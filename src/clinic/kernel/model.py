@@ -68,6 +68,35 @@ class Shape(NamedTuple):
     functions: frozenset[str]  # that it reaches, itself among them
 
 
+class Member(NamedTuple):
+    name: str
+    offset: int
+    element: "Element"
+
+
+class Element(NamedTuple):
+    """How a type lies in memory, on the device or on the host."""
+
+    kind: Literal["float", "signed", "unsigned", "pointer", "vector", "array", "struct", "opaque"]
+    size: int
+    name: str
+    members: tuple[Member, ...] = ()  # of a vector or an array, only the first
+    length: int = 0  # of those two
+
+    @property
+    def scalar(self) -> "Element":
+        """What a vector or an array is made of."""
+        return self.members[0].element.scalar if self.kind in ("vector", "array") else self
+
+
+class Reading(NamedTuple):
+    """What a kernel takes the data behind a parameter for."""
+
+    element: Element  # the members that no code names are opaque
+    reads: bool  # it may compute with what it was given
+    writes: bool  # it may store what it has computed
+
+
 class Use(NamedTuple):
     """What a kernel is sure to do with one of its buffers."""
 
@@ -77,11 +106,18 @@ class Use(NamedTuple):
     is_updated_first: bool  # as by `+=`
     size: int  # of an element
     pointers: tuple[tuple[int, str], ...]  # the offset and the name of each member that is a pointer, and is used
+    reads_start: bool  # element 0, if the global ids start from 0
+    writes_start: bool
+    is_by_id: bool  # its only index is `get_global_id(0)`
+    is_unguarded: bool  # every work-item uses it
 
 
 class Usage(NamedTuple):
     buffers: dict[int, Use]  # by the parameter's index
     dimensions: int
+    readings: dict[int, Reading]  # of buffers and values, unless it reinterprets their bits
+    pointers: dict[int, tuple[tuple[int, str], ...]]  # as in a `Use`, for the structs that it takes by value
+    is_settled: bool  # its types depend on no macro that a vendor may define
 
 
 class Span(NamedTuple):

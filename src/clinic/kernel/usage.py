@@ -1,16 +1,21 @@
 """What a kernel is sure to do with its buffers, and which dimensions it counts on."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from clinic.kernel.libclang import clang
 from clinic.kernel.model import Usage, Use
+from clinic.kernel.options import tested_macros
+from clinic.kernel.readings import readings
+from clinic.kernel.starts import is_by_id, is_for_start, is_unguarded
 from clinic.kernel.tree import Function, K, Node, Tree, reached_from
 from clinic.kernel.types import Type
 
 _ACCUMULATING = re.compile(r"atom(ic)?_(fetch_)?(add|sub|inc|dec|min|max|or|and|xor)(_explicit)?")
 _STORING = re.compile(r"vstorea?(_half)?\d*(_rt.)?|atom(ic)?_(store|xchg|exchange)(_explicit)?")
 _BRANCHES = (K.IF, K.CONDITIONAL, K.SWITCH, K.WHILE, K.FOR)
+_KNOWN_MACRO = re.compile(r"__OPENCL_(C_)?VERSION__|__cplusplus|_\w+_H_*|cl_(khr|amd)_fp\d+")
 _DEEPEST = 4
 
 
@@ -75,6 +80,12 @@ def _pointers(type_: Type, offset: int) -> Iterator[tuple[int, str]]:
         yield from [(start, field.name)] if field.type.is_pointer else _pointers(field.type, start)
 
 
+def _used_pointers(kernel: Function, element: Type) -> tuple[tuple[int, str], ...]:
+    found = list(_pointers(element, 0))
+    followed = {node.name for each in reached_from([kernel]) for node in each.index[K.MEMBER]} if found else set()
+    return tuple(each for each in found if each[1] in followed)
+
+
 def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
     accesses = [_access(kernel, name) for name in names] if parameter not in kernel.assignments else []
     sure = {
@@ -86,28 +97,38 @@ def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
     own = [store for store in sure["writes"] if any(store in (read, *read.ancestors()) for read in sure["reads"])]
     updates = [] if set(stores) - set(own) else [*sure["updates"], *own]
     element = parameter.type.inner
-    followed = (
-        {node.name for each in reached_from([kernel]) for node in each.index[K.MEMBER]} if element.is_record else set()
-    )
+    at_start = {how for name, (how, _) in zip(names, accesses, strict=False) if is_for_start(kernel, name)}
     return Use(
         is_read=bool(sure["reads"] or sure["updates"]),
         is_written=bool(sure["writes"] or sure["updates"]),
         is_read_first=bool(updates or (sure["reads"] and not stores)),
         is_updated_first=bool(updates),
         size=element.size,
-        pointers=tuple(each for each in _pointers(element, 0) if each[1] in followed),
+        pointers=_used_pointers(kernel, element),
+        reads_start=bool(at_start & {"reads", "updates"}),
+        writes_start=bool(at_start & {"writes", "updates"}),
+        is_by_id=bool(accesses) and all(is_by_id(kernel, name) for name in names),
+        is_unguarded=any(is_unguarded(kernel, name) for name in names),
     )
 
 
 def usages(tree: Tree) -> dict[str, Usage]:
     found = {}
+    tested = tested_macros(b"\n".join(tree.texts).decode("latin-1"), tree.unit)
+    is_settled = all(map(_KNOWN_MACRO.fullmatch, tested))
     for kernel in [] if tree.has_errors else tree.kernels:
+        names = defaultdict(list)
+        for name in kernel.index[K.NAME]:
+            if name.variable:
+                names[name.variable].append(name)
         uses = {
-            index: _use(kernel, parameter, [name for name in kernel.index[K.NAME] if name.variable is parameter])
+            index: _use(kernel, parameter, names[parameter])
             for index, parameter in enumerate(kernel.parameters)
             if parameter.type.is_pointer and parameter.type.inner_space != "local"
         }
         asked = [call.arguments[0].constant for call, callee in kernel.calls.items() if callee == "get_global_id"]
         highest = max((each for each in asked if each is not None and each < 3), default=0)
-        found[kernel.name] = Usage(uses, 1 if "get_work_dim" in kernel.builtins else highest + 1)
+        pointers = {index: _used_pointers(kernel, each.type) for index, each in enumerate(kernel.parameters)}
+        dimensions = 1 if "get_work_dim" in kernel.builtins else highest + 1
+        found[kernel.name] = Usage(uses, dimensions, readings(kernel, names), pointers, is_settled)
     return found

@@ -24,6 +24,23 @@ static void approve(word shape) {
     set[0] = shape;
 }
 
+/* The place that a call comes from. What lies behind its pointers is looked at for the first calls from each. */
+static word spot_of(const Record *call, word caller) {
+    const Function *function = &functions[call->function];
+    if (function->action == ACTION_RETAIN || function->action == ACTION_RELEASE) caller = 0;
+    else if (call->site) caller = call->site | (function->host ? (word)call->script << 32 : 0);
+    return mix(call->function + 1, caller);
+}
+
+static int is_known(const Record *call, word shape, word spot) {
+    return !(thread.lesson.holds_wait && is_awaited(call)) && approved(shape) && (approved(spot) || is_trusted(call, spot));
+}
+
+static void remember(word shape, word spot) {
+    approve(shape);
+    if (!trust(spot)) approve(spot);
+}
+
 /* The next record of this thread's ring, stepping over calls that a callback has interrupted. */
 inline Record *next_record(unsigned function) {
     Record *call;
@@ -57,11 +74,25 @@ static Message ask(unsigned op, Record *call, word caller) {
     return verdict;
 }
 
-static word locked_capture(Record *call) {
+/* `stack` is where the caller's own frames begin. */
+static __attribute__((noinline)) Message ask_before(Record *call, const word *stack, word caller) {
+    const Function *function = &functions[call->function];
+    int at = function->action == ACTION_BIND && !call->ids[1] ? 3 : function->action == ACTION_BUFFER || function->action == ACTION_TRANSFER ? function->host : 0;
+    char arrays[2048] = "";
+    place(call, caller);
+    if (at && call->arguments[at] && call->script) describe_arrays(call->arguments[at], stack, arrays, sizeof arrays);
+    call->arrays = *arrays ? (word)arrays : 0;
+    thread.lesson = (Lesson){.holds_wait = thread.lesson.holds_wait};
+    Message verdict = ask(OP_BEFORE, call, caller);
+    call->arrays = 0, call->was_held = 1, call->content = thread.lesson.content;
+    return verdict;
+}
+
+static word locked_capture(Record *call, word caller) {
     pthread_mutex_lock(&table_lock);
     word shape = capture(call);
     pthread_mutex_unlock(&table_lock);
-    return shape;
+    return shape && call->function == F_clSetKernelArg ? shape + caller : shape;
 }
 
 static int has_status_pointer(const Function *function) {
@@ -156,21 +187,22 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
                     is_contested(find_object(arguments[function->action == ACTION_LAUNCH]));
     if (function->traits & TRAIT_PLACED || contested) place(call, caller);
     if (contested && function->action == ACTION_LAUNCH && thread.set.kernel) usleep(300); /* so that a missing lock shows */
-    word shape = locked_capture(call), length = 0;
+    word shape = locked_capture(call, caller), spot = spot_of(call, caller), length = 0;
     supply_length(function, arguments, &length);
 
     Message verdict = {.a = ANSWER_PASS};
-    if (function->core && !approved(shape)) {
+    if (function->core && !is_known(call, shape, spot)) {
         if (number == F_clGetPlatformIDs) load_drivers(call, real);
-        verdict = ask(OP_BEFORE, call, caller);
-        if (verdict.a & ANSWER_REMEMBER) approve(shape);
-        else shape = locked_capture(call); /* the supervisor may have adopted one of its objects */
+        verdict = ask_before(call, arguments, caller);
+        if (verdict.a & ANSWER_REMEMBER) remember(shape, spot);
+        else shape = locked_capture(call, caller); /* the supervisor may have adopted one of its objects */
     }
     if (verdict.a & ANSWER_STOP) {
         call->stopped = 1;
         give_status(call, arguments, verdict.status, verdict.b);
         memcpy(arguments, call->arguments, sizeof call->arguments);
     } else {
+        if (number == F_clSVMFree) svm_freed(call, caller);
         errno = saved_errno;
         call_driver(call, real, arguments, caller);
         saved_errno = errno;
@@ -183,7 +215,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     pthread_mutex_unlock(&table_lock);
     if (!call->stopped && (call->status || verdict.a & ANSWER_FOLLOW || (number == F_clSVMAlloc && !call->result))) {
         call->phase = PHASE_CHECKING;
-        if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) approve(shape);
+        if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) remember(shape, spot);
     }
     call->phase = PHASE_RETURNED;
     thread.depth--;
@@ -199,7 +231,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
     if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel)) goto slow;
     if (pointer && !peek_argument(&value, (const void *)pointer, size)) goto slow;
     if (value) bound = find_object(value);
-    if (!approved(binding_shape(kernel, index, size, pointer, value, bound))) goto slow;
+    if (!approved(binding_shape(kernel, index, size, pointer, value, bound) + caller)) goto slow;
 
     Record *call = next_record(F_clSetKernelArg);
     call->arguments[0] = handle, call->arguments[1] = index, call->arguments[2] = size, call->arguments[3] = pointer;

@@ -25,6 +25,7 @@ static void let_go(Callback *callback, int users, int unpin) {
 
 static void on_event(word event, int32_t status, Callback *callback) {
     region->header.last_wait = region->header.sequence;
+    tables->all_ended = tables->numbered;
     thread.entered = 0;
     ((void (*)(word, int32_t, word))callback->function)(event, status, callback->data);
     let_go(callback, 1, 1);

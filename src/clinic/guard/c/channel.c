@@ -119,9 +119,15 @@ static int serve_objects(const Message *request, word *handles) {
     return reply(1, adopted ? adopted->id : 0, handles, request->length);
 }
 
+static __attribute__((noinline)) int serve_frames(word caller) {
+    LiveFrame frames[2 * MAX_FRAMES];
+    return reply(1, 0, frames, live_frames(caller, frames, LENGTH(frames)) * sizeof *frames);
+}
+
 static int serve(const Message *request, void *payload, word caller) {
     size_t length;
     Dl_info module;
+    Extent extent;
     switch (request->op) {
     case OP_READ: return serve_read(request->a, request->b);
     case OP_READ_TEXT:
@@ -131,6 +137,9 @@ static int serve(const Message *request, void *payload, word caller) {
     case OP_FIND:
     case OP_ADOPT: return serve_objects(request, payload);
     case OP_STAND_IN: return reply(add_stand_in(request->a, request->b, payload, request->length), 0, NULL, 0);
+    case OP_EXTENT: return extent = extent_at(request->a), reply(1, 0, &extent, sizeof extent);
+    case OP_FRAMES: return serve_frames(caller);
+    case OP_TEACH: return thread.lesson = *(Lesson *)payload, 1;
     case OP_MODULE:
         if (!dladdr((void *)request->a, &module) || !module.dli_fname) return reply(0, 0, NULL, 0);
         return reply(1, 0, module.dli_fname, strlen(module.dli_fname));

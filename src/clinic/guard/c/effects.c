@@ -84,7 +84,7 @@ static void note_list(const Record *call, word shape, const word *around, int ki
     }
 }
 
-static void note_outputs(const Record *call, word shape, const word *arguments) {
+static void note_outputs(const Record *call, word shape, const word *arguments, Past past) {
     const Function *function = &functions[call->function];
     Slot *first = object_by_id(call->ids[0]);
     for (int i = 0; i < function->count; i++) {
@@ -100,6 +100,7 @@ static void note_outputs(const Record *call, word shape, const word *arguments) 
         if (parameter->role == ROLE_NEW_EVENT && peek(&handle, (void *)arguments[i], 8) && handle) {
             Slot *event = add_object(handle, KIND_EVENT, first, call);
             if (event) event->digest = mix(KIND_EVENT, first ? first->digest : 0), event->blocker = call->blocker;
+            if (event) event->past = past;
         }
     }
 }
@@ -140,12 +141,15 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (function->makes == KIND_MEMORY && !call->result) header->failed_creations++;
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);
-    if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence;
+    if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence, note_wait(call);
     if (function->action == ACTION_LAUNCH) thread.set.kernel = 0;
     if (call->status) return;
-    if (function->traits & TRAIT_COMMAND) note_command(call), note_accesses(call);
+    Past past = {0};
+    if (function->traits & TRAIT_COMMAND) note_command(call), past = note_accesses(call);
+    if (function->traits & TRAIT_SHARED) note_sharing(call);
+    if (call->function == F_clSetMemObjectDestructorCallback && first) first->marks |= MARK_WATCHED;
     note_waiting(call);
-    note_outputs(call, shape, arguments);
+    note_outputs(call, shape, arguments, past);
     note_action(call);
     if (function->traits & TRAIT_WORK) header->last_work = call->sequence;
     if (function->traits & TRAIT_COMMAND) region->commands[header->commands++ % COMMANDS] = *call;

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     const char *name;
     uint8_t action, traits, core, makes, returns_status, count;
+    uint8_t host; /* the position of its host pointer or its answer, or 0 */
     Parameter parameters[MAX_ARGUMENTS];
 } Function;
 
@@ -44,6 +45,7 @@ typedef struct {
     uint8_t talking;
     uint32_t number;
     struct { word kernel, index, content; uint32_t site, script; } set; /* its last argument, until its next launch */
+    Lesson lesson;
 } Thread;
 
 typedef struct {
@@ -64,6 +66,9 @@ typedef struct {
     uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], free_slots, arena_used, stacks_added;
     word shapes[SHAPES][2], serial, deaths, last_callback;
     word queues; /* one that is out of order counts twice */
+    word numbered, all_ended; /* commands, as in a `Past` */
+    Past ended;               /* what the program may know to have ended */
+    struct { word spot, low, high; } trusted[1 << 10];
     struct { word key; uint32_t offset; } interned[1 << 17];
     KnownStack stacks[128][48];
     uint8_t rings_taken[MAX_THREADS];
@@ -113,21 +118,37 @@ void callback_call_returned(Callback *callback, int status);
 /* heap.c */
 Block *block_at(word address, Block *copy);
 
+/* areas.c */
+Block *area_at(word address);
+Extent extent_at(word address);
+int is_freed_svm(word address);
+void note_svm(const Record *call);
+void svm_freed(const Record *call, word caller);
+
+/* spots.c */
+int is_trusted(const Record *call, word spot);
+int trust(word spot);
+int is_awaited(const Record *call);
+
 /* loans.c: under the table lock, but for the last */
 word host_memory_token(Record *call);
 void note_new_memory(Slot *memory, const Record *call);
 void note_command(const Record *call);
+void note_sharing(const Record *call);
 void lent_block_freed(const Block *block, word caller);
 
 /* waits.c: under the table lock */
 word wait_token(Record *call);
 word launch_token(Record *call, const Slot *kernel);
 void note_waiting(const Record *call);
+int list_position(const Function *function);
+Slot *listed_event(const Record *call, int at, word index);
 
 /* order.c: under the table lock */
 void note_new_queue(Slot *queue, const Record *call);
 word order_token(Record *call);
-void note_accesses(const Record *call);
+Past note_accesses(const Record *call);
+void note_wait(const Record *call);
 
 /* stand_ins.c */
 int add_stand_in(word id, word handle, const char *options, size_t length);
@@ -146,7 +167,10 @@ uint32_t intern(word key, const void *data, size_t size);
 uint32_t intern_stack(word key, const Frame *frames, size_t count);
 uint32_t native_site(word caller);
 uint32_t final_site(void);
+Frame place_of(word address);
+size_t live_frames(word caller, LiveFrame *frames, size_t limit);
 uint32_t python_site(void);
+void describe_arrays(word pointer, const word *stack, char *text, size_t room);
 
 /* signals.c */
 void watch_signals(void);
@@ -187,12 +211,17 @@ static inline Slot *object_by_id(word id) {
     return id && slot->id == id ? slot : NULL;
 }
 
+static inline int blocks(const Record *call) {
+    const Parameter *parameters = functions[call->function].parameters;
+    return (parameters[1].role == ROLE_BLOCKING && call->arguments[1]) || (parameters[2].role == ROLE_BLOCKING && call->arguments[2]);
+}
+
 static inline word object_token(const Slot *object) { return object ? object->digest + object->state + (object->marks & MARK_FREED) : 0; }
 
-/* Of a buffer that is given to a kernel, only its marks and whether it is mapped matter to a rule. */
+/* Of a buffer that is given to a kernel, only its marks, its content and whether it is mapped matter to a rule. */
 static inline word argument_token(const Slot *object) {
     if (!object || !object->size) return object_token(object);
-    return mix(object->context, object->state | (word)object->marks << 8 | (object->mapping != 0) << 4);
+    return mix(object->context, object->state | (word)object->content << 32 | object->marks << 8 | (object->mapping != 0) << 4);
 }
 
 /* The shape of clSetKernelArg. `value` is what `pointer` points to, if `size` is that of a handle. */

@@ -10,7 +10,7 @@
 #define SETS (1u << 14)
 #define SMALLEST 4 /* as a power of two */
 
-static Block blocks[SETS][2];
+static Block sets[SETS][2];
 static word levels; /* a bit for each size class that has been used */
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t), *(*aligned_alloc)(size_t, size_t);
@@ -40,7 +40,7 @@ static void *early_block(size_t size) {
     return size <= sizeof early - used ? early + (used += size) - size : NULL;
 }
 
-static Block *set_of(word address, int level) { return blocks[mix(level, address >> level) % SETS]; }
+static Block *set_of(word address, int level) { return sets[mix(level, address >> level) % SETS]; }
 
 static int level_of(size_t size) { return size >> SMALLEST ? 64 - __builtin_clzl(size) : SMALLEST; }
 
@@ -58,15 +58,16 @@ static void *noted(void *pointer, size_t size) {
     return pointer;
 }
 
-static void forget(void *pointer, word caller) {
-    if (!next.usable_size) return;
+/* Gives what was known of the block. */
+static Block forget(void *pointer) {
+    if (!next.usable_size) return (Block){0};
     Block *set = set_of((word)pointer, level_of(next.usable_size(pointer)));
     for (Block *block = set; block < set + 2; block++) {
         if (block->start != (word)pointer) continue;
         Block last = *block;
-        if (__sync_bool_compare_and_swap(&block->start, (word)pointer, 0) && (last.borrower || last.lent_at) && caller)
-            lent_block_freed(&last, caller);
+        if (__sync_bool_compare_and_swap(&block->start, (word)pointer, 0)) return last;
     }
+    return (Block){0};
 }
 
 /* The block that holds an address. `copy` is as it was at one moment. */
@@ -102,19 +103,22 @@ EXPORT int posix_memalign(void **result, size_t alignment, size_t size) {
     return error;
 }
 
-/* A block that is resized may stay where it is, so that does not count as the end of a loan. */
+/* Only a block that moves ends its loan. */
 EXPORT void *realloc(void *old, size_t size) {
     if (is_early(old) || !is_chained()) {
         void *moved = malloc(size);
         size_t left = old ? (size_t)(early + sizeof early - (char *)old) : 0;
         return moved && old ? memmove(moved, old, size < left ? size : left) : moved;
     }
-    if (old) forget(old, 0);
-    return noted(next.realloc(old, size), size);
+    Block last = old ? forget(old) : (Block){0};
+    void *resized = noted(next.realloc(old, size), size);
+    if (resized && (word)resized != last.start && (last.borrower || last.lent_at) && !thread.depth) lent_block_freed(&last, CALLER);
+    return resized;
 }
 
 EXPORT void free(void *pointer) {
     if (!pointer || is_early(pointer) || !is_chained()) return;
-    forget(pointer, CALLER);
+    Block last = forget(pointer);
+    if ((last.borrower || last.lent_at) && !thread.depth) lent_block_freed(&last, CALLER);
     next.free(pointer);
 }

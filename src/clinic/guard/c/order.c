@@ -1,10 +1,11 @@
-/* Finds a buffer that a command shares with an earlier one that nothing can have ordered before it.
+/* Finds the buffers that a command shares with an earlier one that nothing orders before it. Under the table lock.
  *
- * Any wait list, barrier or wait of the host's counts as ordering, whatever it names. All under the table lock. */
+ * Each event, and each queue, carries the set of commands that have ended when it has. */
 #include "guard.h"
 
 #define CL_QUEUE_PROPERTIES 0x1093
 #define CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE 1
+#define CL_MAP_READ 1
 
 void note_new_queue(Slot *queue, const Record *call) {
     word flags = call->function == F_clCreateCommandQueue ? call->arguments[2] : 0, pair[2];
@@ -15,52 +16,134 @@ void note_new_queue(Slot *queue, const Record *call) {
     tables->queues += 1 + queue->is_out_of_order;
 }
 
-static int orders(const Record *call) {
-    const Function *function = &functions[call->function];
-    if (call->function == F_clEnqueueBarrier || call->function == F_clEnqueueBarrierWithWaitList) return 1;
-    if (!function->core) return 1;
-    for (int i = 1; i < function->count; i++)
-        if (function->parameters[i].role == ROLE_HANDLES && call->arguments[i]) return 1;
-    return 0;
+static word missing_as_of(Past past, word newest) {
+    word later = newest - past.newest;
+    return later < 64 ? past.missing << later | ((1ul << later) - 1) : ~0ul;
 }
 
-/* The buffers of a transfer or a launch, one at a time. */
-static Slot *next_buffer(const Record *call, word *index) {
-    Slot *second = object_by_id(call->ids[1]);
-    if (!second || tables->queues < 2) return NULL;
-    if (functions[call->function].action == ACTION_TRANSFER) return (*index)++ ? NULL : second;
-    int is_launch = second->kind == KIND_KERNEL && functions[call->function].traits & TRAIT_COMMAND;
-    while (is_launch && *index < second->binding_count) {
-        Slot *bound = object_by_id(((const Binding *)second->bindings)[(*index)++].id);
-        if (bound && bound->size) return bound;
+static Past joined(Past a, Past b) {
+    word newest = a.newest > b.newest ? a.newest : b.newest;
+    return (Past){newest, missing_as_of(a, newest) & missing_as_of(b, newest), a.is_gated | b.is_gated};
+}
+
+static int lacks(Past past, word number) {
+    word back = tables->numbered - number;
+    return number > tables->all_ended && back < 64 && missing_as_of(past, tables->numbered) >> back & 1;
+}
+
+static Past past_of_event(const Slot *event) {
+    int is_unset = event && event->made.function == F_clCreateUserEvent && !event->changes;
+    int is_ours = event && !event->foreign && functions[event->made.function].core;
+    return is_ours && !is_unset ? event->past : (Past){.is_gated = 1};
+}
+
+static Past past_of_list(const Record *call) {
+    Past past = {0};
+    int at = list_position(&functions[call->function]);
+    for (word i = 0; at > 0 && call->arguments[at] && i < call->arguments[at - 1] && !past.is_gated; i++)
+        past = joined(past, past_of_event(listed_event(call, at, i)));
+    return past;
+}
+
+static int is_barrier(const Record *call) {
+    return call->function == F_clEnqueueBarrier || call->function == F_clEnqueueBarrierWithWaitList || call->function == F_clEnqueueWaitForEvents;
+}
+
+/* What has ended when a command starts. */
+static Past past_of_command(const Record *call, const Slot *queue) {
+    int is_marker = call->function == F_clEnqueueMarker || call->function == F_clEnqueueMarkerWithWaitList;
+    int takes_all = (is_marker || is_barrier(call)) && (functions[call->function].count < 3 || !call->arguments[1]);
+    Past past = joined(joined(tables->ended, takes_all ? queue->enqueued : queue->past), past_of_list(call));
+    past.is_gated |= call->blocker || queue->foreign;
+    return past;
+}
+
+static void note_ended(Past past) {
+    if (past.is_gated) tables->all_ended = tables->numbered;
+    else tables->ended = joined(tables->ended, past);
+}
+
+void note_wait(const Record *call) {
+    Slot *first = object_by_id(call->ids[0]);
+    if (tables->queues < 2) return;
+    if (call->function == F_clWaitForEvents) note_ended(past_of_list(call));
+    else if (first && first->kind == KIND_EVENT) note_ended(past_of_event(first));
+    else if (first && call->function == F_clFinish) note_ended(first->enqueued), first->past.is_gated = first->enqueued.is_gated = 0;
+    else tables->all_ended = tables->numbered;
+}
+
+/* A command has at most this many buffers: a kernel's arguments, or else a source and a destination. */
+static word count_buffers(const Slot *second) { return !second ? 0 : second->kind == KIND_KERNEL ? second->binding_count : 2; }
+
+/* Gives one of a command's buffers, and fills in how it is used. Of a box or an image's part, the size is not known. */
+static Slot *buffer_of(const Record *call, Slot *second, word index, Access *access) {
+    const word *a = call->arguments;
+    int is_launch = second->kind == KIND_KERNEL;
+    Slot *buffer = is_launch ? object_by_id(((const Binding *)second->bindings)[index].id) : index ? object_by_id(call->ids[2]) : second;
+    if (!buffer || buffer->kind != KIND_MEMORY || call->function == F_clEnqueueUnmapMemObject) return NULL;
+    *access = (Access){.sequence = call->sequence, .queue = call->ids[0], .function = call->function, .site = call->site, .script = call->script};
+    if (is_launch) access->kernel = second->id, access->offset = index, access->size = !(call->words[0] | call->words[1] | call->words[2]);
+    switch (call->function) {
+    case F_clEnqueueWriteBuffer: access->writes = 1; /* fall through */
+    case F_clEnqueueReadBuffer: access->offset = a[3], access->size = a[4]; break;
+    case F_clEnqueueFillBuffer: access->writes = 1, access->offset = a[4], access->size = a[5]; break;
+    case F_clEnqueueMapBuffer: access->offset = a[4], access->size = a[3] & CL_MAP_READ ? a[5] : 0; break;
+    case F_clEnqueueCopyBuffer: access->writes = index, access->offset = a[3 + index], access->size = a[5]; break;
     }
-    return NULL;
+    return buffer;
+}
+
+/* What a kernel is sure to touch is the start of its buffer, if its ids start from 0, and else some part of it. */
+static word reach_of(const Access *access, const Slot *buffer) {
+    const Slot *kernel = object_by_id(access->kernel);
+    if (access->kernel) return kernel ? mix(kernel->digest, 2 * access->offset + access->size) : 0;
+    return access->offset || !access->size ? 0 : 1 + access->writes + 2 * (access->size == buffer->size);
+}
+
+static word conflict_token(const Access *first, const Access *second, const Slot *buffer) {
+    if (first->kernel || second->kernel) {
+        word one = reach_of(first, buffer), other = reach_of(second, buffer);
+        return one && other ? mix(one, other) : 0;
+    }
+    int overlaps = first->offset < second->offset + second->size && second->offset < first->offset + first->size;
+    return overlaps && first->size && second->size && (first->writes || second->writes);
 }
 
 word order_token(Record *call) {
-    const Slot *queue = object_by_id(call->ids[0]);
     call->unordered = 0;
-    word index = 0;
-    for (const Slot *buffer; queue && (buffer = next_buffer(call, &index)) && !orders(call);) {
-        const Access *last = &buffer->access;
-        if (last->sequence <= region->header.last_wait || last->sequence <= queue->ordered) continue;
-        if (last->queue == queue->id && !queue->is_out_of_order) continue;
-        int is_transfer = functions[call->function].action == ACTION_TRANSFER;
-        if (!is_transfer && last->kernel) continue; /* two kernels may well work on different parts */
-        call->unordered = buffer->id;
-        word own = is_transfer ? mix(call->arguments[3], call->arguments[4]) : index;
-        return mix(mix(last->site, last->offset), own) + last->size;
-    }
-    return 0;
+    if (tables->queues < 2 || !(functions[call->function].traits & TRAIT_COMMAND)) return 0;
+    Slot *queue = object_by_id(call->ids[0]), *second = object_by_id(call->ids[1]), *buffer;
+    if (!queue || region->header.blind || region->header.unseen_writes) return 0;
+    Past past = past_of_command(call, queue);
+    Access own;
+    word token = 0, conflict;
+    for (word i = 0; i < count_buffers(second) && i < 32 && !past.is_gated; i++)
+        for (int age = 0; age < 2 && (buffer = buffer_of(call, second, i, &own)); age++) {
+            const Access *other = &buffer->accesses[age];
+            if (!lacks(past, other->number) || !(conflict = conflict_token(other, &own, buffer))) continue;
+            call->unordered |= 1ul << (2 * i + age);
+            token = mix(token + other->site, conflict);
+        }
+    return token;
 }
 
-void note_accesses(const Record *call) {
-    Slot *queue = object_by_id(call->ids[0]);
-    int is_transfer = functions[call->function].action == ACTION_TRANSFER;
-    word index = 0;
-    if (queue && orders(call)) queue->ordered = call->sequence;
-    for (Slot *buffer; (buffer = next_buffer(call, &index));)
-        buffer->access = (Access){call->sequence, call->ids[0], is_transfer ? 0 : call->ids[1],
-                                  is_transfer ? call->arguments[3] : index - 1, is_transfer ? call->arguments[4] : 0,
-                                  call->function, call->site, call->script};
+/* Gives what has ended when the command has. */
+Past note_accesses(const Record *call) {
+    Slot *queue = object_by_id(call->ids[0]), *second = object_by_id(call->ids[1]), *buffer;
+    Past past = {0};
+    Access own;
+    if (queue && tables->queues >= 2) {
+        past = joined(past_of_command(call, queue), (Past){++tables->numbered, ~1ul, 0});
+        queue->enqueued = joined(queue->enqueued, past);
+        if (!queue->is_out_of_order || is_barrier(call)) queue->past = past;
+        if (blocks(call)) note_ended(past);
+    }
+    for (word i = 0; i < count_buffers(second); i++) {
+        if (!(buffer = buffer_of(call, second, i, &own))) continue;
+        const Access *last = buffer->accesses;
+        own.number = past.is_gated ? 0 : past.newest;
+        if (last->number && (last->kernel || last->writes)) buffer->accesses[1] = *last;
+        buffer->accesses[0] = own;
+    }
+    return past;
 }

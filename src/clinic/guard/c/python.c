@@ -1,10 +1,14 @@
 /* The Python stack of the calling thread, if the process runs CPython 3.9 or newer. Only the public API is used. */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "guard.h"
 
 #define PYTHON_FRAMES 24
+#define SEARCHED_WORDS 256 /* of the native stack, for the arguments of the bindings' function */
 
 /* The program's interpreter provides these, or nothing does. */
 #define API(X)                                                                                                         \
@@ -17,6 +21,7 @@
     X(void *, PyFrame_GetCode, void *)                                                                                 \
     X(int, PyFrame_GetLineNumber, void *)                                                                              \
     X(void *, PyObject_GetAttrString, void *, const char *)                                                            \
+    X(void *, PyObject_Repr, void *)                                                                                   \
     X(void *, PyUnicode_EncodeFSDefault, void *)                                                                       \
     X(const char *, PyBytes_AsString, void *)                                                                          \
     X(void, PyErr_Fetch, void **, void **, void **)                                                                    \
@@ -90,4 +95,49 @@ uint32_t python_site(void) {
     if (collecting) PyGC_Enable();
     PyGILState_Release(held);
     return site;
+}
+
+/* Most words of a stack are no addresses, and a fault for each would stop a debugger. */
+static int read_quietly(pid_t self, void *to, word from, size_t size) {
+    return process_vm_readv(self, &(struct iovec){to, size}, 1, &(struct iovec){(void *)from, size}, 1, 0) == (ssize_t)size;
+}
+
+/* An object starts with its references and its type, whose name is its fourth word. After that an array has the address
+ * of its data, a record the same one word later, and a number the data itself. */
+static int is_numpy_around(pid_t self, word object, word pointer) {
+    word head[4], name;
+    char start[6];
+    if (object % 16 || object < 1 << 16 || object >> 47 || !read_quietly(self, head, object, sizeof head)) return 0;
+    if (head[0] - 1 > 1 << 24 || (head[2] != pointer && head[3] != pointer && object + 16 != pointer)) return 0;
+    return read_quietly(self, &name, head[1] + 24, 8) && read_quietly(self, start, name, 6) && !memcmp(start, "numpy.", 6);
+}
+
+static size_t add_attribute(char *text, size_t room, void *object, const char *name) {
+    void *value = object ? PyObject_GetAttrString(object, name) : NULL, *shown = value ? PyObject_Repr(value) : NULL;
+    void *bytes = shown ? PyUnicode_EncodeFSDefault(shown) : NULL;
+    size_t length = snprintf(text, room, "%s,", bytes ? PyBytes_AsString(bytes) : "None");
+    Py_DecRef(bytes), Py_DecRef(shown), Py_DecRef(value);
+    return length < room ? length : room - 1;
+}
+
+/* The bindings' own arguments lie on the native stack. Writes `shape` and `dtype.descr` of each that has this data. */
+void describe_arrays(word pointer, const word *stack, char *text, size_t room) {
+    word words[SEARCHED_WORDS], last = 0;
+    pid_t self = getpid();
+    if (!read_quietly(self, words, (word)stack, sizeof words)) return;
+    for (size_t i = 0, used = 0; i < SEARCHED_WORDS; i++) {
+        if (words[i] == last || words[i] - (word)stack < 1 << 20 || !is_numpy_around(self, words[i], pointer)) continue;
+        int held = PyGILState_Ensure();
+        if (is_numpy_around(self, last = words[i], pointer)) { /* it cannot go away now */
+            void *type, *value, *traceback;
+            PyErr_Fetch(&type, &value, &traceback);
+            Py_IncRef((void *)last);
+            void *dtype = PyObject_GetAttrString((void *)last, "dtype");
+            if (dtype) used += add_attribute(text + used, room - used, (void *)last, "shape");
+            if (dtype) used += add_attribute(text + used, room - used, dtype, "descr");
+            Py_DecRef(dtype), Py_DecRef((void *)last);
+            PyErr_Restore(type, value, traceback);
+        }
+        PyGILState_Release(held);
+    }
 }

@@ -102,6 +102,7 @@ static void add_bindings(Shape *shape, const Slot *kernel) {
         if (!bindings[i].how) continue;
         add(shape, bindings[i].size << 16 ^ i << 2 ^ bindings[i].how);
         if (bindings[i].id) add(shape, argument_token(object_by_id(bindings[i].id)));
+        if (bindings[i].how == BOUND_POINTER) add(shape, is_freed_svm(bindings[i].value));
     }
 }
 

@@ -65,6 +65,12 @@ static int locate(struct dl_phdr_info *module, size_t size, void *data) {
     return 0;
 }
 
+Frame place_of(word address) {
+    Frame frame = {.offset = address};
+    dl_iterate_phdr(locate, &frame);
+    return frame;
+}
+
 typedef struct {
     word from; /* frames before the one that returns here are the guard's own */
     size_t count, limit;
@@ -92,10 +98,7 @@ static uint32_t site_of(const Walk *walk) {
     for (size_t i = 0; i < walk->count; i++) key = mix(key, walk->addresses[i]);
     uint32_t known = interned(key);
     if (known) return known;
-    for (size_t i = 0; i < walk->count; i++) {
-        frames[i] = (Frame){.offset = walk->addresses[i] - 1}; /* inside the call, not after it */
-        dl_iterate_phdr(locate, &frames[i]);
-    }
+    for (size_t i = 0; i < walk->count; i++) frames[i] = place_of(walk->addresses[i] - 1); /* inside the call */
     return intern_stack(key, frames, walk->count);
 }
 
@@ -104,6 +107,37 @@ uint32_t final_site(void) {
     Walk walk = {.limit = FINAL_FRAMES};
     guarded(unwind, &walk);
     return site_of(&walk);
+}
+
+typedef struct {
+    word from;
+    LiveFrame *frames;
+    size_t count, limit;
+} LiveWalk;
+
+static _Unwind_Reason_Code live_step(struct _Unwind_Context *context, void *data) {
+    LiveWalk *walk = data;
+    int interrupted = 0;
+    word address = _Unwind_GetIPInfo(context, &interrupted);
+    if (!walk->count && address != walk->from) return _URC_NO_REASON;
+    if (!address || interrupted) return _URC_END_OF_STACK;
+    LiveFrame frame = {.address = address - 1, .bottom = _Unwind_GetCFA(context)};
+#ifdef __x86_64__
+    static const int preserved[] = {3, 6, 12, 13, 14, 15};
+    for (size_t i = 0; i < LENGTH(preserved); i++) frame.registers[i] = _Unwind_GetGR(context, preserved[i]);
+#endif
+    walk->frames[walk->count++] = frame;
+    return walk->count < walk->limit ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void live_unwind(void *walk) { _Unwind_Backtrace(live_step, walk); }
+
+/* The frames above the call that returns to `caller`, with what it takes to find their variables. */
+size_t live_frames(word caller, LiveFrame *frames, size_t limit) {
+    LiveWalk walk = {caller, frames, 0, limit};
+    guarded(live_unwind, &walk);
+    for (size_t i = 0; i < walk.count; i++) frames[i].place = place_of(frames[i].address);
+    return walk.count;
 }
 
 /* Each return address fixes the size of the frame above it, so if all still lie where they lay, the stack is the same. */

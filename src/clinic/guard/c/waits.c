@@ -6,13 +6,13 @@ static Slot *unset_user_event(word id) {
     return event && event->made.function == F_clCreateUserEvent && !event->changes ? event : NULL;
 }
 
-static int list_position(const Function *function) {
+int list_position(const Function *function) {
     for (int i = 0; i < function->count; i++)
         if (function->parameters[i].role == ROLE_HANDLES && function->parameters[i].kind == KIND_EVENT) return i;
     return -1;
 }
 
-static Slot *listed_event(const Record *call, int at, word index) {
+Slot *listed_event(const Record *call, int at, word index) {
     word handle;
     return peek(&handle, (word *)call->arguments[at] + index, 8) ? find_object(handle) : NULL;
 }

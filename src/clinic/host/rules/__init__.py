@@ -1,10 +1,11 @@
 """The rules for host code. They run in this order, and each may rely on the calls that those before it let pass."""
 
 # isort: off
-from clinic.host.rules import handles, contexts, lists, platforms, features, partitions, flags, properties, queries
+from clinic.host.rules import handles, contexts, short_arrays, lists
+from clinic.host.rules import platforms, features, partitions, flags, properties, queries
 from clinic.host.rules import binaries, programs, executables, arguments, svm, launches, natives
 from clinic.host.rules import buffers, pipes, rectangles, images, image_regions, maps, events, mixed_devices, extended
-from clinic.host.rules import host_memory, contents, order, races, unexplained
+from clinic.host.rules import host_memory, loans, contents, layouts, order, races, unexplained
 
 __all__ = [
     "arguments",
@@ -22,7 +23,9 @@ __all__ = [
     "image_regions",
     "images",
     "launches",
+    "layouts",
     "lists",
+    "loans",
     "maps",
     "mixed_devices",
     "natives",
@@ -35,6 +38,7 @@ __all__ = [
     "queries",
     "races",
     "rectangles",
+    "short_arrays",
     "svm",
     "unexplained",
 ]

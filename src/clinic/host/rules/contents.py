@@ -19,18 +19,32 @@ from clinic.host.problem import CheckFunction, Later, Problem, rule
 from clinic.kernel.model import Usage, Use
 from clinic.kernel.options import language_version
 
-_LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
+LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
 _LARGEST_SIDE = 1 << 24
+_SVM_FINE_GRAIN_SYSTEM = 1 << 2
 
 # Is given a buffer and how its argument is called. Gives nothing, or what will judge the kernel's use of it.
 BufferCheck = Callable[[HeldCall, Memory, str], Callable[[Use], Problem | None] | None]
 
 
-def _later(call: HeldCall, judge: Callable[[Usage], Problem | None], subject: object) -> Later | None:
+def judged_later(call: HeldCall, judge: Callable[[Usage], Problem | None], subject: object) -> Later | None:
     examined, name = (call.kernel.examined, call.kernel.name) if call.kernel else (None, "")
     if not examined:
         return None
     return Later((name, subject), lambda: judge(usage) if (usage := examined.usages().get(name)) else None)
+
+
+def filled_site(memory: Memory) -> Site:
+    return Site(memory.slot.filled_site, memory.slot.filled_script, FUNCTIONS[memory.slot.filled_by].name)
+
+
+def shares_host_memory(call: HeldCall) -> bool:
+    """Whether a device may follow addresses that do not come from `clSVMAlloc`."""
+    return any(
+        "cl_intel_unified_shared_memory" in device.extensions
+        or (device.version >= (2, 0) and device.number("CL_DEVICE_SVM_CAPABILITIES") & _SVM_FINE_GRAIN_SYSTEM)
+        for device in call.devices
+    )
 
 
 def _for_each_buffer(check: BufferCheck) -> CheckFunction:
@@ -40,7 +54,7 @@ def _for_each_buffer(check: BufferCheck) -> CheckFunction:
             for index, memory in call.kernel.memories if call.kernel else ():
                 is_marked = memory.slot.marks or memory.slot.mapping
                 if call.kernel and is_marked and (judge := check(call, memory, call.kernel.describe(index))):
-                    yield _later(call, _of_argument(judge, index), index)
+                    yield judged_later(call, _of_argument(judge, index), index)
 
         call.later += filter(None, laters())
         return None
@@ -52,7 +66,7 @@ def _of_argument(judge: Callable[[Use], Problem | None], index: int) -> Callable
     return lambda usage: judge(usage.buffers[index]) if index in usage.buffers else None
 
 
-@rule("kernel-writes-read-only", _LAUNCHES)
+@rule("kernel-writes-read-only", LAUNCHES)
 @_for_each_buffer
 def kernel_writes_read_only(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
     """A kernel stores in a buffer that was made with `CL_MEM_READ_ONLY`.
@@ -75,7 +89,7 @@ def kernel_writes_read_only(call: HeldCall, memory: Memory, argument: str) -> Ca
     return lambda use: problem if use.is_written else None
 
 
-@rule("buffer-never-written", _LAUNCHES, severity="warning")
+@rule("buffer-never-written", LAUNCHES, severity="warning")
 @_for_each_buffer
 def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
     """A kernel adds to what a buffer holds, although nothing has been put in it.
@@ -109,7 +123,7 @@ def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Calla
     return judge
 
 
-@rule("used-while-mapped", _LAUNCHES)
+@rule("used-while-mapped", LAUNCHES)
 @_for_each_buffer
 def used_while_mapped(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
     """A kernel stores in a buffer that is mapped, or reads one that is mapped for writing.
@@ -133,7 +147,7 @@ def used_while_mapped(call: HeldCall, memory: Memory, argument: str) -> Callable
     return lambda use: problem if use.is_written or (is_hosts and use.is_read) else None
 
 
-@rule("host-address-in-buffer", _LAUNCHES)
+@rule("host-address-in-buffer", LAUNCHES)
 @_for_each_buffer
 def host_address_in_buffer(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
     """A buffer holds an address of the host's memory, where the kernel's struct has a pointer that it uses.
@@ -153,9 +167,11 @@ def host_address_in_buffer(call: HeldCall, memory: Memory, argument: str) -> Cal
         clEnqueueTask(queue, clear, 0, NULL, NULL);
     """
     slot, examined = memory.slot, call.kernel and call.kernel.examined
-    if not slot.marks & Mark.ADDRESSES or not examined or language_version(examined.unit.options) >= (2, 0):
-        return None  # with shared virtual memory it may be meant
-    filled = Site(slot.filled_site, slot.filled_script, FUNCTIONS[slot.filled_by].name)
+    if not slot.marks & Mark.ADDRESSES or not examined:
+        return None
+    if language_version(examined.unit.options) >= (2, 0) and shares_host_memory(call):
+        return None
+    filled = filled_site(memory)
 
     def judge(use: Use) -> Problem | None:
         member = dict(use.pointers).get(slot.address_offset % max(use.size, 1))
@@ -196,5 +212,5 @@ def too_few_dimensions(call: HeldCall) -> Problem | None:
         help = f"pass {count + 1}, for {by((*items, further))} work-items" if fits else "check that one row is meant"
         return Problem(message, help, probe=not fits) if usage.dimensions > count else None
 
-    call.later += filter(None, [_later(call, judge, None)])
+    call.later += filter(None, [judged_later(call, judge, None)])
     return None

@@ -1,92 +1,69 @@
-"""Host memory that is too small for a call, or does not live long enough. The spec has no error code for these."""
+"""Host memory that is too small for a call. The spec has no error code for this."""
 
-import math
+from collections.abc import Iterator
 
+from clinic.api.functions import Function
 from clinic.api.queries import BY_VALUE
 from clinic.api.types import Role
-from clinic.findings.rules import Rule, register
 from clinic.findings.words import counted
-from clinic.guard.layout import Mark
-from clinic.host.call import Call, Site
 from clinic.host.held import HeldCall
-from clinic.host.memory import Memory, descriptor_of, format_of
+from clinic.host.host_sizes import host_bytes
 from clinic.host.problem import Problem, rule, taking
 from clinic.host.rules.queries import answer_size, calling_library
+from clinic.host.surroundings import Room
 
-FREEING = r"(?:free|delete)"
-
-FREED_IN_FLIGHT = register(
-    Rule(
-        "freed-while-in-use",
-        "error",
-        "host",
-        """Host memory is freed while a command that does not block may still read or fill it.
-
-        The command counts as running until the program has waited for something or asked about an event.
-
-        Bad:
-            float *values = calloc(256, sizeof *values);
-            clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 1024, values, 0, NULL, NULL);
-            free(values);
-        Good:
-            float *values = calloc(256, sizeof *values);
-            clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 1024, values, 0, NULL, NULL);
-            clFinish(queue);
-            free(values);
-        """,
-    )
-)
+_LARGEST_FACTOR = 16
+# Pointers whose size is simply another parameter.
+_SIZED = {"arg_value": "arg_size", "pattern": "pattern_size", "il": "length", "spec_value": "spec_size"}
+_SHARED = ("dst_ptr", "src_ptr", "svm_ptr")
 
 
-def freed_in_flight(lender: Call) -> Problem:
-    size = counted(lender.record.block_size, "byte")
-    message = f"the {size} behind `ptr` are freed before this command is known to have ended"
-    freed = Site(lender.record.other_site, lender.record.other_script, FREEING)
-    help = "make the call blocking, or wait for its event or call `clFinish` before the memory goes"
-    return Problem(message, help, related=[(freed, "they are freed here")])
+def _takes_memory(function: Function) -> bool:
+    return taking("host", "chost", "answer", *_SIZED, *_SHARED)(function) and "SVMUnmap" not in function.name
 
 
-def _span(region: tuple[int, ...], row: int, layer: int, origin: tuple[int, ...] = (0, 0, 0)) -> int:
-    """From the pointer to the last byte of a box. Widths are in bytes, and a pitch of 0 means packed."""
-    width, height, depth = (*region, 1, 1)[:3]
-    row = row or width
-    layer = layer or row * height
-    return origin[0] + width + (origin[1] + height - 1) * row + (origin[2] + depth - 1) * layer
+def _needs(call: HeldCall) -> Iterator[tuple[str, int, str]]:
+    """Each pointer, the bytes that the call touches there, and why so many."""
+    has_own_code = call.surroundings.has_own_code
+    for name, role in ((each.name, each.role) for each in call.function.parameters if call[each.name]):
+        if role == Role.HOST:
+            yield name, *host_bytes(call)
+        elif role == Role.ANSWER and (has_own_code or call.record.room):
+            if call.surroundings.too_small(call[name], call["param_value_size"]):
+                yield name, min(answer_size(call) or 0, call["param_value_size"]), "the answer has"
+        elif name in _SHARED:
+            yield name, call["size"], "`size` is"
+        elif name in _SIZED and has_own_code:
+            yield name, call.get(_SIZED[name]), f"`{_SIZED[name]}` is"
 
 
-def _needed(call: HeldCall) -> tuple[int, str]:
-    """The bytes of host memory that a call touches, and why so many. 0 if that is not known."""
-    if "param_value" in call:
-        return min(answer_size(call) or 0, call["param_value_size"]), "the answer has"
-    if "host_origin" in call:
-        pitches = call["host_row_pitch"], call["host_slice_pitch"]
-        return _span(call.words("region"), *pitches, call.words("host_origin")), "the region spans"
-    if "size" in call:
-        return call["size"], "`size` is"
-    if image := call.memory("image"):
-        format_, (width, *others) = image.format, call.words("region")
-        pitches = (
-            call.get("row_pitch") or call.get("input_row_pitch"),
-            call.get("slice_pitch") or call.get("input_slice_pitch"),
-        )
-        return _span(
-            (width * format_.pixel_size, *others), *pitches
-        ) if format_ and format_.pixel_size else 0, "the region spans"
-    shape, pixel = descriptor_of(call), format_of(call).pixel_size
-    if not pixel or shape.num_mip_levels > 1:
-        return 0, ""
-    width, *others = shape.extent
-    needed = max(
-        _span((width * pixel, *others), shape.image_row_pitch, shape.image_slice_pitch), pixel * math.prod(shape.extent)
-    )
-    return needed, f"at {counted(pixel, 'byte')} a pixel the image has"
+def _help(call: HeldCall, address: int, needed: int, room: Room) -> str:
+    type_ = room.element.name if room.element else ""
+    if type_.startswith(("vector<", "basic_string<", "string")):
+        return f"pass `{room.name}.data()`: `&{room.name}` is the address of the container, not of what it holds"
+    [first] = call.process.channel.read_words(address, 1) or (0,)
+    behind = call.surroundings.room(first) if first else None
+    if room.element and room.element.kind == "pointer":
+        return f"pass `{room.name}`, not `&{room.name}`: this is the address of the pointer, not of what it points to"
+    if behind and behind.start == first and behind.size >= needed:
+        return f"it leads to a pointer to {counted(behind.size, 'byte')}: if that is the data, leave out the `&`"
+    if "param_value" in call or "arg_value" in call:
+        return f"use a variable of {counted(needed, 'byte')}, and pass its `sizeof`"
+    factor, rest = divmod(needed, room.size)
+    is_multiple = not rest and 1 < factor <= _LARGEST_FACTOR and room.kind != "frame"
+    hint = f": {factor} times as much, so a `sizeof` or a number of channels may be missing" * is_multiple
+    if room.kind == "frame":
+        return f"give it {counted(needed, 'byte')}; if it is the address of a pointer, leave out the `&`"
+    verb = f"give `{room.name}`" if room.name else "allocate"
+    return f"{verb} {counted(needed + address - room.start, 'byte')}{hint}"
 
 
-@rule("host-memory-too-small", taking("host", "chost", "answer"), "CL_INVALID_VALUE")
+@rule("host-memory-too-small", _takes_memory, "CL_INVALID_VALUE")
 def host_memory_too_small(call: HeldCall) -> Problem | None:
-    """A transfer, a new buffer or image, or an answer is larger than the heap block behind its pointer.
+    """A transfer, a new buffer or image, an argument or an answer is larger than the memory behind its pointer.
 
-    No driver can tell, and the heap is damaged. Clinic stops the call.
+    That may be a heap block, a variable, a mapping or an SVM allocation. No driver can tell, and what lies next to it
+    is read or overwritten. Clinic stops the call.
 
     Bad:
         float *values = malloc(256);
@@ -95,19 +72,11 @@ def host_memory_too_small(call: HeldCall) -> Problem | None:
         float *values = malloc(256 * sizeof(float));
         clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 256 * sizeof(float), values, 0, NULL, NULL);
     """
-    record = call.record
-    needed, why = _needed(call) if record.room else (0, "")
-    if needed <= record.room:
-        return None
-    name = next(each.name for each in call.function.parameters if each.role in (Role.HOST, Role.ANSWER))
-    offset = call[name] - record.block_start
-    where = f"points {counted(offset, 'byte')} into" if offset else "points to"
-    message = f"{why} {counted(needed, 'byte')}, but `{name}` {where} a heap block of {record.block_size}"
-    factor, rest = divmod(needed, record.block_size)
-    hint = f": {factor} times as much, so a `sizeof` or a number of channels may be missing" * (
-        not rest and 1 < factor <= 16
-    )
-    return Problem(message, f"allocate {counted(needed + offset, 'byte')}{hint}")
+    for name, needed, why in _needs(call):
+        if room := call.surroundings.too_small(call[name], needed):
+            message = f"{why} {counted(needed, 'byte')}, but `{name}` {room.seen_from(call[name])}"
+            return Problem(message, _help(call, call[name], needed, room))
+    return None
 
 
 @rule("query-variable-too-wide", taking("answer"), severity="warning")
@@ -133,32 +102,3 @@ def query_variable_too_wide(call: HeldCall) -> Problem | None:
         return None
     message = f"`{query.name}` fills 4 of these 8 bytes, and the others keep {int.from_bytes(rest, 'little'):#x}"
     return Problem(message, "use a 32-bit type such as `cl_uint`", subject=query.name)
-
-
-@rule(
-    "host-pointer-freed", lambda function: function.is_command and "Unmap" not in function.name, "CL_INVALID_MEM_OBJECT"
-)
-def host_pointer_freed(call: HeldCall) -> Problem | None:
-    """A memory object that was made with `CL_MEM_USE_HOST_PTR` is used after that memory was freed.
-
-    The object lives in the host's memory for as long as it exists. Clinic stops the call.
-
-    Bad:
-        float *values = calloc(256, sizeof *values);
-        cl_mem shared = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 1024, values, &err);
-        free(values);
-        clEnqueueCopyBuffer(queue, shared, buffer, 0, 0, 1024, 0, NULL, NULL);
-    Good:
-        float *values = calloc(256, sizeof *values);
-        cl_mem copied = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 1024, values, &err);
-        free(values);
-        clEnqueueCopyBuffer(queue, copied, buffer, 0, 0, 1024, 0, NULL, NULL);
-    """
-    bound = [memory for _, memory in call.kernel.memories] if call.kernel else []
-    for memory in [*(given.object for given in call.given), *bound]:
-        if isinstance(memory, Memory) and memory.slot.marks & Mark.FREED:
-            freed = Site(memory.slot.freed_site, memory.slot.freed_script, FREEING)
-            message = f"this uses a {memory.noun} that lives in host memory which has been freed"
-            help = f"free it after the {memory.noun} has been released, or use `CL_MEM_COPY_HOST_PTR`"
-            return Problem(message, help, related=[*memory.history(), (freed, "its memory was freed here")])
-    return None

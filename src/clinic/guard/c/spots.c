@@ -1,0 +1,26 @@
+/* What the supervisor has taught the guard about the host memory that calls from one place are given. */
+#include "guard.h"
+
+/* Whether a call's host memory lies in the variable that the supervisor last found for its place. */
+int is_trusted(const Record *call, word spot) {
+    const Function *function = &functions[call->function];
+    __auto_type range = &tables->trusted[spot % LENGTH(tables->trusted)];
+    if (!function->host || range->spot != spot) return 0;
+    int has_size = function->action == ACTION_TRANSFER || function->action == ACTION_BUFFER;
+    word pointer = call->arguments[function->host], size = has_size ? call->arguments[function->host - 1] : 1;
+    return pointer >= range->low && pointer < range->high && size <= range->high - pointer;
+}
+
+/* Gives 0 if the last lesson sets the place no bounds. */
+int trust(word spot) {
+    __auto_type range = &tables->trusted[spot % LENGTH(tables->trusted)];
+    if (thread.lesson.high) range->spot = spot, range->low = thread.lesson.low, range->high = thread.lesson.high;
+    return thread.lesson.high != 0;
+}
+
+/* Whether this is the wait at which the supervisor wants another look at the memory that the thread has lent. */
+int is_awaited(const Record *call) {
+    if (!(functions[call->function].traits & TRAIT_WAITING) && !blocks(call)) return 0;
+    thread.lesson.holds_wait = 0;
+    return 1;
+}

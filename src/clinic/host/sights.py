@@ -1,0 +1,27 @@
+"""What is remembered of the host memory that a process's first calls from each place were given."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from clinic.host.call import Call, Site
+from clinic.host.surroundings import Data, Room
+
+
+class Loan(NamedTuple):
+    """Memory that a command has been given without blocking, or that a memory object lives in."""
+
+    lender: Call
+    address: int
+    room: Room
+    content: bytes  # its start, if the command reads it
+    outermost: int  # the top of the stack that it lies on
+
+
+class Sights:
+    def __init__(self) -> None:
+        self.counts: Counter[Site] = Counter()
+        self.contents: list[Data] = []  # the guard knows each by one more than its index
+        self.loans: list[Loan] = []  # to commands that may be running
+        self.homes: dict[int, Loan] = {}  # of memory objects on the stack, by the sequence number of their making
+        self.fills: set[tuple[int, int]] = set()  # the start and the end of what the driver may write
+        self.broken: set[Site] = set()  # where a loan was made that has been reported

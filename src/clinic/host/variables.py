@@ -1,0 +1,186 @@
+"""The variables of one of the program's modules, which drgn reads from its debug information."""
+
+import contextlib
+import itertools
+import platform
+import struct
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from clinic.guard.layout import LiveFrame
+from clinic.host import host_types
+from clinic.host.symbols import BASE, demangled, load
+from clinic.kernel.model import Element
+
+_REGISTERS = 27  # in x86-64's `struct pt_regs`
+_PRESERVED, _INSTRUCTION, _STACK = (5, 4, 3, 2, 1, 0), 16, 19  # where it has those of a `LiveFrame`
+_SHORTEST_CALL = 2  # bytes
+_MOST_PROBES = 8192
+_MOST_STEPS = 400  # in the search for a pointer
+_MOST_GLOBALS = 200
+
+Read = Callable[[int, int], bytes | None]
+
+
+class Variable(NamedTuple):
+    name: str
+    start: int
+    size: int
+    element: Element | None
+
+
+def sections(path: str) -> set[bytes]:
+    """Their names, which say whether a module is worth loading."""
+    with contextlib.suppress(OSError, struct.error, ValueError, OverflowError), open(path, "rb") as file:
+        table, entry_size, names = struct.unpack("=40xQ10xH2xH", file.read(64))
+        file.seek(table + names * entry_size)
+        start, size = struct.unpack("=24xQQ", file.read(40))
+        file.seek(start)
+        return set(file.read(min(size, 1 << 20)).split(b"\0"))
+    return set()
+
+
+def _quietly(find: Callable[..., Any], *arguments: Any) -> Any:
+    """drgn raises errors of many kinds, for what was optimized away and for the parts of C++ that it lacks."""
+    try:
+        return find(*arguments)
+    except Exception:
+        return None
+
+
+class Variables:
+    def __init__(self, path: str, read: Read) -> None:
+        names = sections(path)
+        self.has_symbols = b".symtab" in names
+        self.has_types = b".debug_info" in names and platform.machine() == "x86_64"
+        # Only optimized code has variables that move from one place to another.
+        self.is_plain = self.has_types and not names & {b".debug_loc", b".debug_loclists"}
+        self._path = path
+        self._read = read
+        self._return_slot = 0
+
+    @cached_property
+    def _program(self) -> Any:
+        import drgn
+
+        def read(address: int, size: int, _offset: int, _physical: bool) -> bytes:
+            data = self._read(address, size) if address >= BASE << 12 or address < BASE else None
+            if data is None or address == self._return_slot:  # so that drgn unwinds no further
+                raise drgn.FaultError("not readable", address)
+            return data
+
+        program = load(self._path, with_debug_file=False)
+        program.add_memory_segment(0, 1 << 63, read)
+        return program
+
+    def _trace(self, frame: LiveFrame, offset: int) -> list[Any]:
+        """A frame, after those that were inlined in it."""
+        import drgn
+
+        registers = [0] * _REGISTERS
+        for position, value in zip(_PRESERVED, frame.registers, strict=True):
+            registers[position] = value
+        registers[_INSTRUCTION], registers[_STACK] = BASE + offset, frame.bottom
+        type_ = self._program.struct_type("pt_regs", 8 * _REGISTERS, ())
+        state = drgn.Object.from_bytes_(self._program, type_, struct.pack(f"{_REGISTERS}Q", *registers))
+        trace = list(self._program.stack_trace(state))
+        return trace[: 1 + next(index for index, each in enumerate(trace) if not each.is_inline)]
+
+    def _locals(self, frame: LiveFrame, top: int, offset: int) -> Iterator[tuple[str, Any]]:
+        self._return_slot = top - 8
+        for each in (self.has_types and _quietly(self._trace, frame, offset)) or ():
+            for name in _quietly(each.locals) or ():
+                if (found := _quietly(each.__getitem__, name)) is not None:
+                    yield name, found
+
+    def in_frame(self, frame: LiveFrame, top: int) -> list[Variable]:
+        """Those that are in scope and in memory. `top` is the next frame's bottom."""
+        placed = (
+            (name, each.address_, _quietly(host_types.of_program, each.type_))
+            for name, each in self._locals(frame, top, frame.place.offset)
+            if each.address_
+        )
+        return [Variable(name, start, element.size, element) for name, start, element in placed if element]
+
+    def may_share(self, frame: LiveFrame, size: int) -> bool:
+        """Whether the compiler may have given this call to a variable of another scope too, which has that size.
+
+        It merges equal calls from two branches, and puts the branches' variables in one place.
+        """
+        import drgn
+
+        def sized(offset: int) -> set[tuple[str, str, int]]:
+            typed = ((name, each.type_) for name, each in self._locals(frame, 0, offset))
+            return {(name, type_.type_name(), _quietly(drgn.sizeof, type_) or 0) for name, type_ in typed}
+
+        if self.is_plain:
+            return False
+        function = _quietly(self._program.symbol, BASE + frame.place.offset)
+        if not function or function.size > _MOST_PROBES * _SHORTEST_CALL * 2:
+            return True
+        read, self._read = self._read, lambda _address, _size: None
+        try:
+            here, start = sized(frame.place.offset), function.address - BASE
+            elsewhere = (sized(each) - here for each in range(start, start + function.size, _SHORTEST_CALL * 2))
+            return any(found >= size for others in elsewhere for _, _, found in others)
+        finally:
+            self._read = read
+
+    def function_at(self, offset: int) -> str:
+        symbol = _quietly(self._program.symbol, BASE + offset) if self.has_symbols else None
+        return demangled(symbol.name).partition("(")[0].partition(".")[0] if symbol else ""
+
+    def global_at(self, offset: int, address: int) -> Variable | None:
+        """By the table of symbols, so that a size is known even without debug information."""
+        symbols = _quietly(lambda: self._program.symbols(BASE + offset)) if self.has_symbols else None
+        symbol = max(symbols or (), key=lambda each: each.size, default=None)
+        if not symbol or symbol.kind.name != "OBJECT" or not symbol.size:
+            return None
+        name, type_ = demangled(symbol.name), self._type_of(symbol)
+        name = name.partition(".")[0] if "::" not in name else name.rpartition(")::")[2]
+        element = _quietly(host_types.of_program, type_) if type_ else None
+        return Variable(name, address - offset + symbol.address - BASE, symbol.size, element)
+
+    def _type_of(self, symbol: Any) -> Any:
+        found = _quietly(self._program.variable, demangled(symbol.name)) if self.has_types else None
+        return found.type_ if found is not None and found.address_ == symbol.address else None
+
+    @cached_property
+    def _global_pointers(self) -> list[tuple[int, Any]]:
+        """With their offsets. Names that are mangled, or the C library's, are left out."""
+        symbols = (each for each in self._program.symbols() if each.kind.name == "OBJECT" and 8 <= each.size <= 1024)
+        plain = itertools.islice((each for each in symbols if not each.name.startswith("_")), _MOST_GLOBALS)
+        return [(each.address - BASE, type_) for each in plain if (type_ := self._type_of(each))]
+
+    def pointees(self, frame: LiveFrame, top: int, address: int) -> list[Element]:
+        """The types that a frame's pointers and containers give to the data at an address."""
+        return _pointees([each for _, each in self._locals(frame, top, frame.place.offset)], address)
+
+    def global_pointees(self, base: int, address: int) -> list[Element]:
+        import drgn
+
+        found = (_quietly(lambda: self._global_pointers) or ()) if self.has_types else ()
+        return _pointees([drgn.Object(self._program, type_, address=base + at) for at, type_ in found], address)
+
+
+def _step(found: Any, address: int, pending: list[Any]) -> Element | None:
+    type_ = host_types.bare(found.type_)
+    kind = type_.kind.name
+    if kind == "POINTER" and found.value_() == address:
+        return host_types.of_program(type_.type)
+    if kind == "POINTER" and host_types.bare(type_.type).kind.name in ("STRUCT", "CLASS"):
+        pending.append(found[0])
+    elif kind in ("STRUCT", "CLASS") and (type_.tag or "").startswith(("vector<", "unique_ptr<")):
+        if found.prog_.read_word(found.address_) == address:  # in every library that is the first member
+            held = type_.template_parameters[0].argument
+            return host_types.of_program(held.type if held.kind.name == "ARRAY" else held)
+    elif kind in ("STRUCT", "CLASS"):
+        members = (_quietly(found.member_, member.name) for member in type_.members or ())
+        pending += (member for member in members if member is not None)
+    return None
+
+
+def _pointees(pending: list[Any], address: int) -> list[Element]:
+    steps = itertools.islice(pending, _MOST_STEPS)  # it grows meanwhile
+    return list(filter(None, (_quietly(_step, each, address, pending) for each in steps)))

@@ -1,0 +1,53 @@
+"""The programs in `programs/mistakes`: each draws the findings that its comments name, and its corrected twin none."""
+
+import re
+import shutil
+import sys
+
+import pytest
+from support import PROGRAMS, alarms, assert_clean
+
+import clinic
+
+FOLDER = PROGRAMS / "mistakes"
+# Intel's driver compiles many small kernels fastest, and PoCL has the plainer kind of shared virtual memory.
+DRIVERS = {"misread.c": "intel-cpu", "order.c": "intel-cpu", "bindings.cpp": "intel-cpu"}
+
+
+def command_for(bench, name, *flags):
+    if name.endswith(".py"):
+        return [sys.executable, shutil.copy(FOLDER / name, bench.folder)]
+    return [bench.compile((FOLDER / name).read_text(), f"-I{FOLDER}", *flags, name=name)]
+
+
+def expected_in(name):
+    """By line: the rule, and words that the finding must have."""
+    lines = enumerate((FOLDER / name).read_text().splitlines(), 1)
+    found = ((number, re.search(r"[;)] +(?://|#) ([a-z-]+) ?(.*)", line)) for number, line in lines)
+    return {number: comment.groups() for number, comment in found if comment}
+
+
+@pytest.mark.parametrize("name", ["room.c", "loans.c", "misread.c", "order.c", "bindings.cpp", "arrays.py"])
+def test_the_mistakes_are_found_and_their_corrections_pass(bench, name):
+    bench = bench.on(DRIVERS[name]) if name in DRIVERS else bench
+    command, expected = command_for(bench, name), expected_in(name)
+    report = bench.run(*command)
+    found = sorted((finding.location.line, finding.rule) for finding in alarms(report))
+    assert found == [(line, rule) for line, (rule, _) in expected.items()], clinic.render(report)
+    for finding in alarms(report):
+        said = " ".join([finding.message, finding.help, *(place.message for place in finding.related)])
+        assert expected[finding.location.line][1] in said
+    assert report.verdict == "host"
+    assert_clean(bench.run(*command, "fixed"))
+
+
+@pytest.mark.parametrize("name", ["room.c", "loans.c"])
+def test_optimized_code_draws_no_false_alarm(bench, name):
+    assert_clean(bench.run(*command_for(bench, name, "-O2"), "fixed"))
+
+
+def test_without_debug_information_the_frame_and_the_symbol_set_the_bounds(bench):
+    report = bench.run(*command_for(bench, "room.c", "-g0"))
+    said = " ".join(finding.message for finding in alarms(report))
+    assert "`histogram`, which has 200 bytes" in said
+    assert "the stack frame of `an_array_of_variable_length`" in said
