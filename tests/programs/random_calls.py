@@ -114,7 +114,7 @@ def argument(function, parameter, earlier):
         return dice.choice([0, *pools[Kind.MAPPING][-2:]])
     if name in ("host_ptr", "user_data", "lengths") or type_.startswith("on_"):
         return ctypes.addressof(room) * (name == "host_ptr" and dice.random() < 0.2)
-    if type_ in ("data", "cdata", "answer", "out_formats"):
+    if type_ in ("data", "cdata", "host", "chost", "answer", "out_formats"):
         return rarely([0], ctypes.addressof(room))
     return rarely([0], words(*[0] * 8), 0.2)
 

@@ -71,6 +71,11 @@ class Channel:
         reply = self._ask(Op.READ, address, size)
         return reply.payload if reply.ok else None
 
+    def probe(self, address: int, size: int) -> bytes | None:
+        """Reads without a fault, which would stop a debugger. A sandbox may forbid it."""
+        reply = self._ask(Op.PROBE, address, size) if size <= LARGEST_READ and not address >> 64 else None
+        return reply.payload if reply and reply.ok else None
+
     def read_words(self, address: int, count: int) -> tuple[int, ...] | None:
         data = self.read(address, 8 * count)
         return None if data is None else words(data)

@@ -78,6 +78,7 @@ class Op(IntEnum):
     EXTENT = 16  # the `Extent` that holds address `a`
     FRAMES = 17  # a `LiveFrame` for each of the held call's callers
     TEACH = 18  # the payload is a `Lesson`
+    PROBE = 19  # as READ, for what may well be no address
 
 
 class Answer(IntEnum):

@@ -92,7 +92,7 @@ class Surroundings:
     def _variables(self, file: str) -> Variables | None:
         def load() -> Variables | None:
             path = os.path.join(self._process.directory, file)
-            return None if is_library(file) else Variables(path, self._process.channel.read)
+            return None if is_library(file) else Variables(path, self._process.channel.probe)
 
         return self._process.fact(("variables", file), load)
 

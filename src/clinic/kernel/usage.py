@@ -74,16 +74,22 @@ def _access(function: Function, name: Node) -> tuple[str, Node]:
     return "escapes", name
 
 
-def _pointers(type_: Type, offset: int) -> Iterator[tuple[int, str]]:
+def _members(type_: Type, offset: int) -> Iterator[tuple[int, Node]]:
     for field in type_.fields:
         start = offset + clang.Cursor_getOffsetOfField(field.cursor) // 8
-        yield from [(start, field.name)] if field.type.is_pointer else _pointers(field.type, start)
+        yield from _members(field.type, start) if field.type.is_record else [(start, field)]
 
 
 def _used_pointers(kernel: Function, element: Type) -> tuple[tuple[int, str], ...]:
-    found = list(_pointers(element, 0))
-    followed = {node.name for each in reached_from([kernel]) for node in each.index[K.MEMBER]} if found else set()
-    return tuple(each for each in found if each[1] in followed)
+    """An integer that is cast to a pointer counts as one."""
+    members = (node for each in reached_from([kernel]) for node in each.index[K.MEMBER]) if element.is_record else ()
+    followed = {
+        node.name
+        for node in members
+        if node.type.is_pointer
+        or (node.type.is_integer and (user := node.user) and user.kind == K.CAST and user.type.is_pointer)
+    }
+    return tuple((start, field.name) for start, field in _members(element, 0) if field.name in followed)
 
 
 def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:

@@ -81,9 +81,9 @@ static int reply(int ok, word value, const void *payload, size_t length) {
     return transmit((Message){OP_REPLY, ok, value, 0, ok ? length : 0}, payload);
 }
 
-static int serve_read(word address, size_t size) {
+static int serve_read(word address, size_t size, int op) {
     void *copy = malloc(size + 1);
-    int sent = reply(copy && peek(copy, (void *)address, size), 0, copy, size);
+    int sent = reply(copy && (op == OP_PROBE ? probe(copy, address, size) : peek(copy, (void *)address, size)), 0, copy, size);
     free(copy);
     return sent;
 }
@@ -129,9 +129,10 @@ static int serve(const Message *request, void *payload, word caller) {
     Dl_info module;
     Extent extent;
     switch (request->op) {
-    case OP_READ: return serve_read(request->a, request->b);
+    case OP_READ:
+    case OP_PROBE: return serve_read(request->a, request->b, request->op);
     case OP_READ_TEXT:
-        return measure_text((char *)request->a, request->b, &length) ? serve_read(request->a, length) : reply(0, 0, 0, 0);
+        return measure_text((char *)request->a, request->b, &length) ? serve_read(request->a, length, OP_READ) : reply(0, 0, 0, 0);
     case OP_WRITE: return reply(peek((void *)request->a, payload, request->length), 0, NULL, 0);
     case OP_INVOKE: return serve_invoke(request, payload, caller);
     case OP_FIND:

@@ -180,6 +180,7 @@ void own_signals_after_fork(void);
 int guarded(void (*work)(void *), void *argument);
 int peek(void *to, const void *from, size_t size);
 int peek_argument(word *value, const void *from, size_t size);
+int probe(void *to, word from, size_t size);
 int measure_text(const char *text, size_t limit, size_t *length);
 
 /* loader.c */

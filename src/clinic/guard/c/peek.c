@@ -1,4 +1,7 @@
 /* Reads and writes through the program's pointers without a system call. A fault comes back here from signals.c. */
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include "guard.h"
 
 /* Does `work`, and gives 0 if it ran into memory that is not there. */
@@ -44,6 +47,12 @@ static void sample(void *data) {
 int peek_argument(word *value, const void *from, size_t size) { return guarded(sample, &(Span){(char *)value, from, 0, size}); }
 
 int peek(void *to, const void *from, size_t size) { return guarded(copy, &(Span){to, from, 0, size}); }
+
+/* For what may well be no address. This takes a system call, but a fault would stop a debugger. */
+int probe(void *to, word from, size_t size) {
+    pid_t self = thread.number ? (pid_t)thread.number : getpid();
+    return process_vm_readv(self, &(struct iovec){to, size}, 1, &(struct iovec){(void *)from, size}, 1, 0) == (ssize_t)size;
+}
 
 /* Gives 0 if the text runs into memory that is not there. */
 int measure_text(const char *text, size_t limit, size_t *length) {

@@ -2,8 +2,6 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "guard.h"
 
@@ -97,19 +95,14 @@ uint32_t python_site(void) {
     return site;
 }
 
-/* Most words of a stack are no addresses, and a fault for each would stop a debugger. */
-static int read_quietly(pid_t self, void *to, word from, size_t size) {
-    return process_vm_readv(self, &(struct iovec){to, size}, 1, &(struct iovec){(void *)from, size}, 1, 0) == (ssize_t)size;
-}
-
 /* An object starts with its references and its type, whose name is its fourth word. After that an array has the address
  * of its data, a record the same one word later, and a number the data itself. */
-static int is_numpy_around(pid_t self, word object, word pointer) {
+static int is_numpy_around(word object, word pointer) {
     word head[4], name;
     char start[6];
-    if (object % 16 || object < 1 << 16 || object >> 47 || !read_quietly(self, head, object, sizeof head)) return 0;
+    if (object % 16 || object < 1 << 16 || object >> 47 || !probe(head, object, sizeof head)) return 0;
     if (head[0] - 1 > 1 << 24 || (head[2] != pointer && head[3] != pointer && object + 16 != pointer)) return 0;
-    return read_quietly(self, &name, head[1] + 24, 8) && read_quietly(self, start, name, 6) && !memcmp(start, "numpy.", 6);
+    return probe(&name, head[1] + 24, 8) && probe(start, name, 6) && !memcmp(start, "numpy.", 6);
 }
 
 static size_t add_attribute(char *text, size_t room, void *object, const char *name) {
@@ -123,12 +116,11 @@ static size_t add_attribute(char *text, size_t room, void *object, const char *n
 /* The bindings' own arguments lie on the native stack. Writes `shape` and `dtype.descr` of each that has this data. */
 void describe_arrays(word pointer, const word *stack, char *text, size_t room) {
     word words[SEARCHED_WORDS], last = 0;
-    pid_t self = getpid();
-    if (!read_quietly(self, words, (word)stack, sizeof words)) return;
+    if (!probe(words, (word)stack, sizeof words)) return;
     for (size_t i = 0, used = 0; i < SEARCHED_WORDS; i++) {
-        if (words[i] == last || words[i] - (word)stack < 1 << 20 || !is_numpy_around(self, words[i], pointer)) continue;
+        if (words[i] == last || words[i] - (word)stack < 1 << 20 || !is_numpy_around(words[i], pointer)) continue;
         int held = PyGILState_Ensure();
-        if (is_numpy_around(self, last = words[i], pointer)) { /* it cannot go away now */
+        if (is_numpy_around(last = words[i], pointer)) { /* it cannot go away now */
             void *type, *value, *traceback;
             PyErr_Fetch(&type, &value, &traceback);
             Py_IncRef((void *)last);

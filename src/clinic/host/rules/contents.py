@@ -38,8 +38,11 @@ def filled_site(memory: Memory) -> Site:
     return Site(memory.slot.filled_site, memory.slot.filled_script, FUNCTIONS[memory.slot.filled_by].name)
 
 
-def shares_host_memory(call: HeldCall) -> bool:
-    """Whether a device may follow addresses that do not come from `clSVMAlloc`."""
+def may_follow_host_addresses(call: HeldCall) -> bool:
+    """Whether a kernel may use addresses that do not come from `clSVMAlloc`."""
+    examined = call.kernel.examined if call.kernel else None
+    if examined and language_version(examined.unit.options) < (2, 0):
+        return False
     return any(
         "cl_intel_unified_shared_memory" in device.extensions
         or (device.version >= (2, 0) and device.number("CL_DEVICE_SVM_CAPABILITIES") & _SVM_FINE_GRAIN_SYSTEM)
@@ -166,10 +169,8 @@ def host_address_in_buffer(call: HeldCall, memory: Memory, argument: str) -> Cal
         clSetKernelArg(clear, 0, sizeof buffer, &buffer);
         clEnqueueTask(queue, clear, 0, NULL, NULL);
     """
-    slot, examined = memory.slot, call.kernel and call.kernel.examined
-    if not slot.marks & Mark.ADDRESSES or not examined:
-        return None
-    if language_version(examined.unit.options) >= (2, 0) and shares_host_memory(call):
+    slot = memory.slot
+    if not slot.marks & Mark.ADDRESSES or may_follow_host_addresses(call):
         return None
     filled = filled_site(memory)
 

@@ -16,7 +16,7 @@ from clinic.host.kernels import Described, Kernel
 from clinic.host.misfits import misfit
 from clinic.host.places import is_librarys
 from clinic.host.problem import Later, Problem, rule
-from clinic.host.rules.contents import LAUNCHES, filled_site, judged_later, shares_host_memory
+from clinic.host.rules.contents import LAUNCHES, filled_site, judged_later, may_follow_host_addresses
 from clinic.host.surroundings import Data
 from clinic.kernel.model import Element, Usage
 
@@ -236,24 +236,24 @@ def partial_element(call: HeldCall) -> Problem | None:
 
 @rule("host-address-in-argument", "clSetKernelArg")
 def host_address_in_argument(call: HeldCall) -> Problem | None:
-    """A struct that is passed by value holds an address of the host's memory, in a pointer that the kernel uses.
+    """A struct that is passed by value holds an address of the host's memory, which the kernel uses as a pointer.
 
     Only memory from `clSVMAlloc` may be reached so, unless the device shares all of the host's.
 
     Bad:
-        struct { float *values; long count; } list = {data, 256};
-        cl_kernel clear = kernel_with("struct list { global float *values; long count; };"
-                                      "kernel void k(struct list l) { l.values[0] = 0; }", "-cl-std=CL3.0");
+        struct { void *values; long count; } list = {data, 256};
+        cl_kernel clear = kernel_from("struct list { ulong values, count; };"
+                                      "kernel void k(struct list l) { *(global float *)l.values = 0; }");
         clSetKernelArg(clear, 0, sizeof list, &list);
     Good:
-        struct { float *values; long count; } list = {clSVMAlloc(context, 0, 1024, 0), 256};
-        cl_kernel clear = kernel_with("struct list { global float *values; long count; };"
-                                      "kernel void k(struct list l) { l.values[0] = 0; }", "-cl-std=CL3.0");
+        struct { void *values; long count; } list = {clSVMAlloc(context, 0, 1024, 0), 256};
+        cl_kernel clear = kernel_from("struct list { ulong values, count; };"
+                                      "kernel void k(struct list l) { *(global float *)l.values = 0; }");
         clSetKernelArg(clear, 0, sizeof list, &list);
     """
     kernel, index = call.kernel, call["arg_index"]
     parameter = kernel.parameter(index) if kernel else None
-    if not kernel or not parameter or parameter.base != "struct" or shares_host_memory(call):
+    if not kernel or not parameter or parameter.base != "struct" or may_follow_host_addresses(call):
         return None
     values = words(call.process.channel.read(call["arg_value"], min(call["arg_size"], 4096)) or b"")
     rooms = {

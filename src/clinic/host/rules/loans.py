@@ -109,7 +109,7 @@ def _is_changed(call: HeldCall, loan: Loan) -> bool:
         return False  # it cannot have started, or the change may be the work of an earlier command
     if loan.room.kind == "svm" or any(low < end and loan.address < high for low, high in process.sights.fills):
         return False
-    return process.channel.read(loan.address, len(loan.content)) not in (None, loan.content)
+    return process.channel.probe(loan.address, len(loan.content)) not in (None, loan.content)
 
 
 def _judged(call: HeldCall, loan: Loan) -> Broken | None:
