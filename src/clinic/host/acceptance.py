@@ -24,12 +24,14 @@ WRONG_CALL_ACCEPTED = register(
 _UNDEFINED = {
     "argument-kind",
     "argument-released",
+    "array-too-short",
     "binaries-not-pointers",
     "host-memory-too-small",
     "host-pointer-freed",
     "native-kernel-arguments",
     "released-handle",
     "released-too-often",
+    "text-overruns",
     "unknown-handle",
     "unreadable-pointer",
 }

@@ -71,6 +71,11 @@ def failing_with(code: str) -> Callable[[Function], bool]:
     return lambda function: code in FAILURES.get(function.name, ())
 
 
+def no_codes(_: Function) -> Iterable[str]:
+    """For a mistake that the spec leaves undefined, so that the code which stops it stands for none of the spec's."""
+    return ()
+
+
 def rule(
     name: str,
     on: str | Callable[[Function], bool],

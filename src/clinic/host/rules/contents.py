@@ -16,12 +16,12 @@ from clinic.host.call import Site
 from clinic.host.held import HeldCall
 from clinic.host.memory import Memory
 from clinic.host.problem import CheckFunction, Later, Problem, rule
+from clinic.host.rules.features import svm_capabilities
 from clinic.kernel.model import Usage, Use
 from clinic.kernel.options import language_version
 
 LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
 _LARGEST_SIDE = 1 << 24
-_SVM_FINE_GRAIN_SYSTEM = 1 << 2
 
 # Is given a buffer and how its argument is called. Gives nothing, or what will judge the kernel's use of it.
 BufferCheck = Callable[[HeldCall, Memory, str], Callable[[Use], Problem | None] | None]
@@ -45,7 +45,7 @@ def may_follow_host_addresses(call: HeldCall) -> bool:
         return False
     return any(
         "cl_intel_unified_shared_memory" in device.extensions
-        or (device.version >= (2, 0) and device.number("CL_DEVICE_SVM_CAPABILITIES") & _SVM_FINE_GRAIN_SYSTEM)
+        or svm_capabilities(device) & cl.DEVICE_SVM_FINE_GRAIN_SYSTEM
         for device in call.devices
     )
 

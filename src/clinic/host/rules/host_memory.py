@@ -8,7 +8,7 @@ from clinic.api.types import Role
 from clinic.findings.words import counted
 from clinic.host.held import HeldCall
 from clinic.host.host_sizes import host_bytes
-from clinic.host.problem import Problem, rule, taking
+from clinic.host.problem import Problem, no_codes, rule, taking
 from clinic.host.rules.queries import answer_size, calling_library
 from clinic.host.surroundings import Room
 
@@ -58,7 +58,7 @@ def _help(call: HeldCall, address: int, needed: int, room: Room) -> str:
     return f"{verb} {counted(needed + address - room.start, 'byte')}{hint}"
 
 
-@rule("host-memory-too-small", _takes_memory, "CL_INVALID_VALUE")
+@rule("host-memory-too-small", _takes_memory, "CL_INVALID_VALUE", codes=no_codes)
 def host_memory_too_small(call: HeldCall) -> Problem | None:
     """A transfer, a new buffer or image, an argument or an answer is larger than the memory behind its pointer.
 

@@ -8,7 +8,7 @@ from clinic.guard.layout import Bound, Mark, Origin
 from clinic.host.call import Call, Site
 from clinic.host.held import HeldCall
 from clinic.host.memory import Memory
-from clinic.host.problem import Problem, rule
+from clinic.host.problem import Problem, no_codes, rule
 from clinic.host.sights import Loan
 
 FREEING = r"(?:free|delete|realloc|munmap|clSVMFree)"
@@ -161,6 +161,7 @@ def _freed_svm(call: HeldCall) -> Problem | None:
     lambda function: function.is_command and "Unmap" not in function.name,
     "CL_INVALID_MEM_OBJECT",
     also=["CL_INVALID_VALUE"],
+    codes=no_codes,
 )
 def host_pointer_freed(call: HeldCall) -> Problem | None:
     """A command uses SVM that was freed, or a `CL_MEM_USE_HOST_PTR` object whose memory was freed or is out of scope.

@@ -8,7 +8,7 @@ from clinic.findings.words import counted
 from clinic.guard.channel import signed
 from clinic.guard.layout import SCRATCH
 from clinic.host.held import HeldCall
-from clinic.host.problem import Problem, rule, taking
+from clinic.host.problem import Problem, no_codes, rule, taking
 
 _RESULTS = {"out_size": (8, "size_t"), "out_u32": (4, "cl_uint"), "status": (4, "cl_int")}
 # These list as many as there are, however much room the program claims to have.
@@ -63,7 +63,7 @@ def _need(call: HeldCall, parameter: Parameter) -> tuple[int, str, str]:
     return 8 * call[counts[-1]], f"`{counts[-1]}` is {call[counts[-1]]}", help
 
 
-@rule("array-too-short", _takes_arrays, "CL_INVALID_VALUE")
+@rule("array-too-short", _takes_arrays, "CL_INVALID_VALUE", codes=no_codes)
 def array_too_short(call: HeldCall) -> Problem | None:
     """A list, an array of sizes or a variable for a result is smaller than what the driver reads or stores there.
 
@@ -99,7 +99,7 @@ def _texts(call: HeldCall) -> Iterator[tuple[str, int, int]]:
                     yield f"{parameter.name}[{index}]", address, lengths[index]
 
 
-@rule("text-overruns", taking("text", "strings", "binaries"), "CL_INVALID_VALUE")
+@rule("text-overruns", taking("text", "strings", "binaries"), "CL_INVALID_VALUE", codes=no_codes)
 def text_overruns(call: HeldCall) -> Problem | None:
     """A source or another text has no NUL before the end of its memory, or is said to be longer than that.
 
