@@ -236,6 +236,7 @@ class Lesson(Structure):
         ("high", c_uint64),
         ("content", c_uint32),  # its number for the type of the data
         ("holds_wait", c_uint32),  # the thread's next wait is to be held
+        ("is_opaque", c_uint32),  # no caller has symbols, so other places with the same innermost one are alike
     )
 
 

@@ -19,7 +19,7 @@ _MOST_LOANS = 16
 _MOST_KEPT = 4096
 
 
-def is_asynchronous(call: HeldCall) -> bool:
+def _is_asynchronous(call: HeldCall) -> bool:
     return any(each.role == Role.BLOCKING and not call[each.name] for each in call.function.parameters)
 
 
@@ -38,39 +38,50 @@ def _loan(call: HeldCall, address: int, room: Room, content: bytes = b"") -> Loa
     return Loan(call, address, room, content, call.surroundings.scopes[-1].top if room.scope else 0)
 
 
-def _note_loan(call: HeldCall, address: int, room: Room | None) -> bool:
-    """Says whether a command has been lent the memory."""
-    sights, is_home = call.process.sights, call.get("flags") & cl.MEM_USE_HOST_PTR
-    if not is_home and not is_asynchronous(call):
-        return False
-    size = host_bytes(call)[0]
-    if "Write" not in call.name:
-        sights.fills.add((address, address + size) if size and len(sights.fills) < _MOST_KEPT else (0, 1 << 64))
-    if room and room.scope and is_home and len(sights.homes) < _MOST_KEPT:
+def _is_home(call: HeldCall) -> bool:
+    return bool(call.get("flags") & cl.MEM_USE_HOST_PTR)
+
+
+def _note_fill(call: HeldCall, address: int) -> None:
+    if _is_home(call) or ("Read" in call.name and _is_asynchronous(call)):
+        fills, size = call.process.sights.fills, host_bytes(call)[0]
+        fills.add((address, address + size) if size and len(fills) < _MOST_KEPT else (0, 1 << 64))
+
+
+def _note_loan(call: HeldCall, address: int, room: Room) -> None:
+    sights = call.process.sights
+    if room.scope and _is_home(call) and len(sights.homes) < _MOST_KEPT:
         sights.homes[call.record.sequence] = _loan(call, address, room)
-    if not room or is_home:
-        return False
+    if not _is_asynchronous(call):
+        return
     is_packed = call.name == "clEnqueueWriteBuffer" or (
         call.name == "clEnqueueWriteImage" and not call["input_row_pitch"] and not call["input_slice_pitch"]
     )
-    content = call.process.channel.read(address, min(size, _SAMPLE)) if is_packed else None
+    content = call.process.channel.read(address, min(host_bytes(call)[0], _SAMPLE)) if is_packed else None
     sights.loans = [*sights.loans[-_MOST_LOANS:], _loan(call, address, room, content or b"")]
-    return True
 
 
-def teach(call: HeldCall) -> None:
-    address = next((call[each.name] for each in call.function.parameters if each.role == Role.HOST), 0)
-    if not address:
-        return
+def _lesson(call: HeldCall, address: int) -> Lesson:
     sights, room = call.process.sights, call.surroundings.room(address)
     sights.counts[call.site] += 1
     count = sights.counts[call.site]
-    is_lent = _note_loan(call, address, room)
-    lesson = Lesson(holds_wait=is_lent or bool(sights.loans))
+    if room:
+        _note_loan(call, address, room)
+    lesson = Lesson(holds_wait=bool(sights.loans))
     if call.name in UPLOADS and count <= _EVERY_VARIABLE:
         lesson.content = _content(call, address, call["size"])
     if count < _EVERY_CALL:
         lesson.low = lesson.high = 1
     elif count < _EVERY_VARIABLE and room and room.kind != "heap":  # the guard checks the heap's blocks itself
         lesson.low, lesson.high = room.start, room.end
-    call.process.channel.teach(lesson)
+    return lesson
+
+
+def teach(call: HeldCall) -> None:
+    address = next((call[each.name] for each in call.function.parameters if each.role == Role.HOST), 0)
+    if address:
+        _note_fill(call, address)
+    if call.surroundings.is_opaque:
+        call.process.channel.teach(Lesson(holds_wait=bool(call.process.sights.loans), is_opaque=True))
+    elif address:
+        call.process.channel.teach(_lesson(call, address))

@@ -23,7 +23,8 @@ def _is_other_number(host: Element, device: Element) -> bool:
         return theirs.kind != "float" or ours.size != theirs.size
     if theirs.kind == "float":
         return theirs.size > 2 or ours.size > 2
-    return ours.size != theirs.size and ours.kind == "signed" and ours.size != device.size
+    is_counting = ours.kind == "signed" or (ours.size == 8 and theirs.kind == "signed")
+    return is_counting and ours.size not in (theirs.size, device.size)
 
 
 def _leaves(element: Element, path: str = "", offset: int = 0) -> Iterator[Member]:

@@ -1,6 +1,7 @@
 """What is remembered of the host memory that a process's first calls from each place were given."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from clinic.host.call import Call, Site
@@ -24,4 +25,5 @@ class Sights:
         self.loans: list[Loan] = []  # to commands that may be running
         self.homes: dict[int, Loan] = {}  # of memory objects on the stack, by the sequence number of their making
         self.fills: set[tuple[int, int]] = set()  # the start and the end of what the driver may write
+        self.misfits: dict[Hashable, list[tuple[Site, str]]] = {}  # the places of each finding on a type
         self.broken: set[Site] = set()  # where a loan was made that has been reported

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from clinic.findings.words import counted
@@ -52,6 +52,11 @@ class Room(NamedTuple):
     def declared(self) -> str:
         return f"`{self.name}`" + (f" (`{self.element.name}`)" if self.element else "")
 
+    def is_sure(self, size: int) -> bool:
+        """Whether a call that takes this much cannot mean something else in the same place. This may be costly."""
+        scope = self.scope if self.kind == "local" else None
+        return not (scope and scope.variables and scope.variables.may_share(scope.frame, self.name, size))
+
     def seen_from(self, address: int) -> str:
         """The end of a sentence that starts with a pointer's name."""
         offset = address - self.start
@@ -99,8 +104,17 @@ class Surroundings:
     @cached_property
     def has_own_code(self) -> bool:
         """Whether a caller is the user's, and has symbols."""
-        files = {frame.file for frame in self._process.region.stack(self._record.site).native}
-        return any(each and each.has_symbols for each in map(self._variables, files))
+
+        def find() -> bool:
+            files = {frame.file for frame in self._process.region.stack(self._record.site).native}
+            return any(each and each.has_symbols for each in map(self._variables, files))
+
+        return self._process.fact(("has own code", self._record.site), find)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether nothing can be told of the callers' variables or arrays."""
+        return not self._record.script and not self.has_own_code
 
     @cached_property
     def scopes(self) -> list[Scope]:
@@ -147,10 +161,8 @@ class Surroundings:
         room = self.room(address) if address and needed else None
         if not room or address + needed <= room.end + room.slack:
             return None
-        scope = room.scope if room.kind == "local" else None
-        if scope and scope.variables and address + needed <= scope.top:
-            return None if scope.variables.may_share(scope.frame, needed) else room
-        return room
+        leaves_frame = room.scope and address + needed > room.scope.top
+        return room if leaves_frame or room.is_sure(needed) else None
 
     def data(self, address: int, size: int) -> Data | None:
         """From the variable that the data lies in, or else from the nearest pointer to it."""
@@ -160,9 +172,7 @@ class Surroundings:
         room = self.room(address) if self.has_own_code else None
         if room and room.element:
             views = _views_at(room.element, address - room.start, size)
-            scope = room.scope
-            is_sure = lambda: not (scope and scope.variables and scope.variables.may_share(scope.frame, size))  # noqa: E731
-            return Data(tuple(views), is_sure) if views else None
+            return Data(tuple(views), partial(room.is_sure, size)) if views else None
         own = [(scope, scope.variables) for scope in self.scopes if scope.variables] if room else []
         searches = [variables.pointees(scope.frame, scope.top, address) for scope, variables in own]
         bases = {variables: scope.frame.address - scope.frame.place.offset for scope, variables in own}

@@ -103,16 +103,20 @@ class Variables:
         )
         return [Variable(name, start, element.size, element) for name, start, element in placed if element]
 
-    def may_share(self, frame: LiveFrame, size: int) -> bool:
-        """Whether the compiler may have given this call to a variable of another scope too, which has that size.
+    def may_share(self, frame: LiveFrame, variable: str, size: int) -> bool:
+        """Whether a variable's place may be that of something else too, which has this size.
 
-        It merges equal calls from two branches, and puts the branches' variables in one place.
+        An optimizer merges equal calls from two branches, and puts the branches' variables in one place. It also says
+        that a variable lies wherever a copy of its value does.
         """
         import drgn
 
         def sized(offset: int) -> set[tuple[str, str, int]]:
-            typed = ((name, each.type_) for name, each in self._locals(frame, 0, offset))
-            return {(name, type_.type_name(), _quietly(drgn.sizeof, type_) or 0) for name, type_ in typed}
+            found = list(self._locals(frame, 0, offset))
+            moving = {(name, "", size) for name, each in found if name == variable and not each.address_}
+            return moving | {
+                (name, each.type_.type_name(), _quietly(drgn.sizeof, each.type_) or 0) for name, each in found
+            }
 
         if self.is_plain:
             return False

@@ -108,8 +108,7 @@ class Use(NamedTuple):
     pointers: tuple[tuple[int, str], ...]  # the offset and the name of each member that is a pointer, and is used
     reads_start: bool  # element 0, if the global ids start from 0
     writes_start: bool
-    is_by_id: bool  # its only index is `get_global_id(0)`
-    is_unguarded: bool  # every work-item uses it
+    bounds: tuple[int, ...] | None  # a work-item uses the element of its first id, if that is below these parameters
 
 
 class Usage(NamedTuple):

@@ -92,13 +92,20 @@ def _elements(function: Function, name: Node) -> Node | None:
     return user if user and (user.kind == K.SUBSCRIPT or user.operator == "*" or is_load) else None
 
 
+def _is_stored_in(place: Node) -> bool:
+    user = place.user
+    if not user or place not in user.children[0].walk():
+        return False
+    return _is_stored_in(user) if user.kind in (K.SUBSCRIPT, K.MEMBER) else user.operator == "="
+
+
 def _reading(function: Function, names: Names, parameter: Node, named: set[str]) -> Reading:
     is_buffer = parameter.type.is_pointer
     element = _element(parameter.type.inner if is_buffer else parameter.type, named)
     uses = names.get(parameter, [])
     if element.kind == "struct":
         is_const = not is_buffer or parameter.type.inner.is_const or parameter.type.inner_space == "constant"
-        return Reading(element, bool(uses), bool(uses) and not is_const)
+        return Reading(element, not all(map(_is_stored_in, uses)), bool(uses) and not is_const)
     read: set[str] = set()
     written: set[str] = set()
     stores: list[Node] = []

@@ -1,6 +1,6 @@
 """Which elements of a buffer a launch is sure to reach. Each function gets one use of the parameter's name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from clinic.kernel.tree import Function, K, Node
 
@@ -30,18 +30,17 @@ def _is_zero(function: Function, expression: Node, depth: int = 0) -> bool:
     return function.calls.get(node) == "get_global_id" or (node.kind == K.INTEGER and node.constant == 0)
 
 
-def _holds(function: Function, condition: Node, *, truth: bool) -> bool:
-    """Whether that work-item makes a test come out so. An upper bound that the host passes is taken to be above 0."""
+def _comparisons(condition: Node, *, truth: bool) -> Iterator[tuple[Node, Node] | None]:
+    """For a test to come out so, the first of each pair must be below the second. None for any other need."""
     test = condition.bare
     if test.operator == ("&&" if truth else "||"):
-        return all(_holds(function, each, truth=truth) for each in test.children)
-    if test.operator not in ("<", ">", "<=", ">="):
-        return False
-    is_strict = len(test.operator) == 1
-    low, high = test.children[:: 1 if test.operator.startswith("<") == truth else -1]
-    bound = _value(function, high)
-    is_bound = (bound.variable and bound.variable.kind == K.PARAMETER) or (bound.constant or 0) > 0
-    return is_strict == truth and bool(is_bound) and _value(function, low).kind != K.INTEGER and _is_zero(function, low)
+        for each in test.children:
+            yield from _comparisons(each, truth=truth)
+    elif test.operator in (("<", ">") if truth else (">=", "<=")):
+        left, right = test.children
+        yield (left, right) if test.operator in ("<", ">=") else (right, left)
+    else:
+        yield None
 
 
 def _branches(node: Node) -> Iterator[tuple[Node, Node]]:
@@ -53,9 +52,24 @@ def _branches(node: Node) -> Iterator[tuple[Node, Node]]:
         below = above
 
 
-def _earlier_jumps(function: Function, node: Node) -> list[Node]:
-    jumps = [each for kind in _JUMPS for each in function.index[kind]]
-    return [each for each in jumps if each.extent[1:] <= node.extent[1:] or each.extent.file != node.extent.file]
+def _needs(function: Function, node: Node) -> Iterator[tuple[Node, Node] | None]:
+    """The comparisons that let a work-item reach a node."""
+
+    def of(branch: Node, arm: Node, *, truth: bool) -> Iterable[tuple[Node, Node] | None]:
+        is_plain = branch.kind == K.IF and arm is branch.children[1]
+        return _comparisons(branch.children[0], truth=truth) if is_plain else [None]
+
+    for branch, arm in _branches(node):
+        yield from of(branch, arm, truth=True)
+    for jump in (each for kind in _JUMPS for each in function.index[kind]):
+        if jump.extent.file != node.extent.file or jump.extent.start <= node.extent.start:
+            outermost = list(_branches(jump))[-1:]
+            yield from of(*outermost[0], truth=False) if outermost else [None]
+
+
+def _parameter(function: Function, expression: Node) -> Node | None:
+    variable = _value(function, expression).variable
+    return variable if variable in function.parameters and variable not in function.assignments else None
 
 
 def _index(name: Node) -> Node | None:
@@ -63,30 +77,36 @@ def _index(name: Node) -> Node | None:
     return user.children[1] if user and user.kind == K.SUBSCRIPT and user.children[0].bare is name else None
 
 
-def is_for_start(function: Function, name: Node) -> bool:
-    """Whether the first work-item uses all of element 0 here, and not through an atomic function."""
+def _is_first_id(function: Function, expression: Node) -> bool:
+    value = _value(function, expression)
+    return function.calls.get(value) == "get_global_id" and value.arguments[0].constant == 0
 
-    def is_taken(branch: Node, arm: Node, *, truth: bool) -> bool:
-        return branch.kind == K.IF and arm is branch.children[1] and _holds(function, branch.children[0], truth=truth)
+
+def is_for_start(function: Function, name: Node) -> bool:
+    """Whether the first work-item uses all of element 0 here. A bound that the host passes is taken to be above 0."""
+
+    def holds(low: Node, high: Node) -> bool:
+        is_bound = _parameter(function, high) or (high.constant or 0) > 0
+        return bool(is_bound) and _value(function, low).kind != K.INTEGER and _is_zero(function, low)
 
     index, element = _index(name), name.user
     if not index or not element or not _is_zero(function, index) or element.type.is_record or element.type.is_array:
         return False
-    whole = element.parent
-    if not whole or whole.is_swizzle or (element.user and element.user.operator == "&"):
+    user = element.user
+    is_part = any(each.is_swizzle for each in element.ancestors() if each.children[0].bare is element)
+    if not user or is_part or user.operator == "&" or (user.kind == K.SUBSCRIPT and element.type.is_vector):
         return False
-    if element.user and element.user.kind == K.SUBSCRIPT and element.type.is_vector:
-        return False
-    if not all(is_taken(*each, truth=True) for each in _branches(name)):
-        return False
-    return all(any(is_taken(*each, truth=False) for each in _branches(jump)) for jump in _earlier_jumps(function, name))
+    return all(pair and holds(*pair) for pair in _needs(function, name))
 
 
-def is_by_id(function: Function, name: Node) -> bool:
-    index = _index(name)
-    value = _value(function, index) if index else None
-    return value is not None and function.calls.get(value) == "get_global_id" and value.arguments[0].constant == 0
-
-
-def is_unguarded(function: Function, name: Node) -> bool:
-    return not any(_branches(name)) and not _earlier_jumps(function, name)
+def bounds_by_id(function: Function, name: Node) -> tuple[int, ...] | None:
+    """If the index here is `get_global_id(0)`, and only parameters bound that: their positions."""
+    index, bounds = _index(name), []
+    if not index or not _is_first_id(function, index):
+        return None
+    for pair in _needs(function, name):
+        bound = _parameter(function, pair[1]) if pair and _is_first_id(function, pair[0]) else None
+        if not bound or not bound.type.is_integer:
+            return None
+        bounds.append(function.parameters.index(bound))
+    return tuple(bounds)

@@ -8,7 +8,7 @@ from clinic.kernel.libclang import clang
 from clinic.kernel.model import Usage, Use
 from clinic.kernel.options import tested_macros
 from clinic.kernel.readings import readings
-from clinic.kernel.starts import is_by_id, is_for_start, is_unguarded
+from clinic.kernel.starts import bounds_by_id, is_for_start
 from clinic.kernel.tree import Function, K, Node, Tree, reached_from
 from clinic.kernel.types import Type
 
@@ -103,7 +103,8 @@ def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
     own = [store for store in sure["writes"] if any(store in (read, *read.ancestors()) for read in sure["reads"])]
     updates = [] if set(stores) - set(own) else [*sure["updates"], *own]
     element = parameter.type.inner
-    at_start = {how for name, (how, _) in zip(names, accesses, strict=False) if is_for_start(kernel, name)}
+    touches = {name: how for name, (how, _) in zip(names, accesses, strict=False) if how != "escapes"}
+    at_start = {how for name, how in touches.items() if is_for_start(kernel, name)}
     return Use(
         is_read=bool(sure["reads"] or sure["updates"]),
         is_written=bool(sure["writes"] or sure["updates"]),
@@ -113,8 +114,7 @@ def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
         pointers=_used_pointers(kernel, element),
         reads_start=bool(at_start & {"reads", "updates"}),
         writes_start=bool(at_start & {"writes", "updates"}),
-        is_by_id=bool(accesses) and all(is_by_id(kernel, name) for name in names),
-        is_unguarded=any(is_unguarded(kernel, name) for name in names),
+        bounds=next((bounds for name in touches if (bounds := bounds_by_id(kernel, name)) is not None), None),
     )
 
 

@@ -19,7 +19,7 @@ kernel void turn(global float2 *z) { *z = *z * 2; }
 kernel void flip(global float3 *p) { p[get_global_id(0)] = -p[get_global_id(0)]; }"""
 kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
 scale, next_, weigh, turn, flip = (kernels[name] for name in ("scale", "next", "weigh", "turn", "flip"))
-two = np.float32(2)
+two, buffers = np.float32(2), []
 
 
 def pick(faulty, correct):
@@ -27,7 +27,8 @@ def pick(faulty, correct):
 
 
 def holding(array):
-    return cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+    buffers.append(cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array))
+    return buffers[-1]
 
 
 scale(queue, (8,), None, holding(np.ones(8, np.float32)), pick(np.int32(2), two))  # data-of-other-type `int32`
@@ -51,4 +52,5 @@ scale(queue, (2,), None, holding(np.ones(2, np.float32).view(np.uint8)), two)
 scale(queue, (2,), None, holding(np.ones(4, np.float32).tobytes()), two)
 scale(queue, (2,), None, holding(np.ones((4, 3), np.float32)), two)
 next_(queue, (2,), None, holding(np.ones(2, np.uint32)), out)
-queue.finish()
+for buffer in buffers:
+    cl.enqueue_copy(queue, bytearray(buffer.size), buffer)

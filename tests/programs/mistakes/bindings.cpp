@@ -37,6 +37,7 @@ struct Simulation {
         if (fixed) brake.setArg(1, 2.0f);
         else brake.setArg(1, factor); // data-of-other-type `int`
         queue.enqueueNDRangeKernel(brake, cl::NullRange, 4); // struct-layout-differs `speed`
+        queue.enqueueReadBuffer(buffer, CL_TRUE, 0, 160, tight.data());
     }
 
     void doubles() {
@@ -45,6 +46,7 @@ struct Simulation {
         cl::Buffer numbers(context, CL_MEM_COPY_HOST_PTR, 160, fixed ? (void *)narrow.data() : wide.data());
         twice.setArg(0, numbers);
         queue.enqueueNDRangeKernel(twice, cl::NullRange, 20); // data-of-other-type `double`
+        queue.enqueueReadBuffer(numbers, CL_TRUE, 0, 160, narrow.data());
     }
 
     void race() {

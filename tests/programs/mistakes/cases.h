@@ -4,6 +4,7 @@
 #include "prelude.h"
 
 static int fixed;
+static cl_mem last; /* that a kernel was given */
 #define PICK(faulty, correct) (fixed ? (correct) : (faulty))
 #define CASE static __attribute__((noinline)) void
 
@@ -16,6 +17,7 @@ static cl_mem zeros(size_t size) {
 
 static cl_kernel named(cl_program built, const char *name, cl_mem first, cl_mem second) {
     cl_kernel made = clCreateKernel(built, name, &err);
+    last = second ? second : first;
     if (first) EXPECT(!clSetKernelArg(made, 0, sizeof first, &first));
     if (second) EXPECT(!clSetKernelArg(made, 1, sizeof second, &second));
     return made;

@@ -17,7 +17,8 @@ static cl_program built;
 static long *counts;
 
 #define HOLDING(size, data) clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, size, data, &err)
-#define LAUNCH(kernel, items) clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){items}, NULL, 0, NULL, NULL)
+#define LAUNCH_ONLY(kernel, items) clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){items}, NULL, 0, NULL, NULL)
+#define LAUNCH(kernel, items) LAUNCH_ONLY(kernel, items), clEnqueueCopyBuffer(queue, last, buffer, 0, 0, 4, 0, NULL, NULL)
 
 CASE build(void) { built = built_from(KERNELS, NULL); }
 
@@ -44,7 +45,7 @@ CASE results(void) {
     double wide[8];
     float narrow[16];
     cl_mem out = zeros(64);
-    LAUNCH(named(built, "ramp", out, NULL), 8);
+    LAUNCH_ONLY(named(built, "ramp", out, NULL), 8);
     clEnqueueReadBuffer(queue, out, CL_TRUE, 0, 64, PICK((void *)wide, narrow), 0, NULL, NULL); // data-of-other-type `double`
 }
 
@@ -60,9 +61,9 @@ CASE three_floats(void) {
     cl_kernel norm = named(built, "norm", HOLDING(96, PICK((void *)packed, padded)), NULL);
     clSetKernelArg(norm, 1, sizeof(int), &(int){6});
     LAUNCH(norm, 6); // struct-layout-differs a vector of 3
-    norm = named(built, "norm", zeros(PICK(5 * 12, 5 * 16)), NULL);
-    clSetKernelArg(norm, 1, sizeof(int), &(int){3});
-    LAUNCH(norm, 5); // partial-element 12 bytes for each
+    norm = named(built, "norm", zeros(PICK(4 * 12, 4 * 16)), NULL);
+    clSetKernelArg(norm, 1, sizeof(int), &(int){4});
+    LAUNCH(norm, 16); // buffer-size-miscounted 12 bytes for each
 }
 
 CASE other_views(void) {
@@ -77,6 +78,7 @@ CASE other_views(void) {
     LAUNCH(named(built, "sum", HOLDING(sizeof zero, zero), zeros(4)), 1);
     LAUNCH(named(built, "ramp", HOLDING(sizeof reals, reals), NULL), 8);
     LAUNCH(named(built, "ramp", zeros(35), NULL), 8);
+    LAUNCH_ONLY(named(built, "sum", HOLDING(sizeof reals, reals), zeros(4)), 1);
 }
 
 CASE one_place_for_many_types(void) {

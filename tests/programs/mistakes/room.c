@@ -58,6 +58,12 @@ CASE an_answer(void) {
     clGetDeviceInfo(device, CL_DEVICE_NAME, 0, NULL, PICK((size_t *)&narrow, &wide)); // array-too-short `size_t`
 }
 
+CASE wide_variables(void) {
+    size_t count = PICK(-1, 0), units = PICK(-1, 0);
+    clGetPlatformIDs(0, NULL, (cl_uint *)&count); // query-variable-too-wide `num_platforms`
+    clGetDeviceInfo(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint), &units, NULL); // query-variable-too-wide
+}
+
 CASE an_argument(void) {
     short half[2] = {0}, one = 0;
     clSetKernelArg(kernel, 1, sizeof(float), PICK((void *)&one, data)); // host-memory-too-small `one`
@@ -100,6 +106,11 @@ CASE merged_branches(void) {
         }
 }
 
+CASE a_copy_in_a_literal(void) {
+    size_t width = 8 + rand() % 2, height = 1;
+    clEnqueueNDRangeKernel(queue, kernel, 2, NULL, (size_t[]){width, height}, NULL, 0, NULL, NULL);
+}
+
 CASE members_in_a_row(void) {
     struct { float x, y, z, rest[5]; } point = {0};
     clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 3 * sizeof(float), &point.y, 0, NULL, NULL);
@@ -113,5 +124,5 @@ CASE mappings_in_a_row(void) {
 }
 
 RUN(a_callers_array, a_global, the_end_of_a_walk, a_pointers_address, a_members_address, an_array_of_variable_length,
-    a_mapping, shared_memory, an_answer, an_argument, sizes, lengths, properties, texts, merged_branches,
-    members_in_a_row, mappings_in_a_row)
+    a_mapping, shared_memory, an_answer, wide_variables, an_argument, sizes, lengths, properties, texts,
+    merged_branches, a_copy_in_a_literal, members_in_a_row, mappings_in_a_row)

@@ -11,6 +11,7 @@ typedef struct {
     word origin, maker;
 } Area;
 
+int has_other_allocator;
 static Area areas[256];
 static uint32_t used, has_lost_one, has_freed_svm;
 static void *(*next_mmap)(void *, size_t, int, int, int, off_t), *(*next_mremap)(void *, size_t, size_t, int, ...);
@@ -88,7 +89,7 @@ void note_svm(const Record *call) {
 void svm_freed(const Record *call, word caller) {
     Area last, *area = find(call->arguments[1], &last);
     if (!area || last.origin != ORIGIN_SVM || last.block.start != call->arguments[1]) return;
-    if (thread.depth > 1) return forget(last.block.start, 1, 0);
+    if (thread.depth > 1 || has_other_allocator) return forget(last.block.start, 1, 0);
     area->block.site = native_site(caller), area->block.script = python_site();
     area->origin = ORIGIN_FREED_SVM, has_freed_svm = 1;
     if (last.block.borrower || last.block.lent_at) lent_block_freed(&last.block, caller);

@@ -32,12 +32,14 @@ static word spot_of(const Record *call, word caller) {
     return mix(call->function + 1, caller);
 }
 
-static int is_known(const Record *call, word shape, word spot) {
-    return !(thread.lesson.holds_wait && is_awaited(call)) && approved(shape) && (approved(spot) || is_trusted(call, spot));
+static int is_known(const Record *call, word shape, word spot, word caller) {
+    if ((thread.lesson.holds_wait && is_awaited(call)) || !approved(shape)) return 0;
+    return approved(spot) || is_trusted(call, spot) || approved(mix(0, caller));
 }
 
-static void remember(word shape, word spot) {
+static void remember(word shape, word spot, word caller) {
     approve(shape);
+    if (thread.lesson.is_opaque) approve(mix(0, caller));
     if (!trust(spot)) approve(spot);
 }
 
@@ -191,10 +193,10 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     supply_length(function, arguments, &length);
 
     Message verdict = {.a = ANSWER_PASS};
-    if (function->core && !is_known(call, shape, spot)) {
+    if (function->core && !is_known(call, shape, spot, caller)) {
         if (number == F_clGetPlatformIDs) load_drivers(call, real);
         verdict = ask_before(call, arguments, caller);
-        if (verdict.a & ANSWER_REMEMBER) remember(shape, spot);
+        if (verdict.a & ANSWER_REMEMBER) remember(shape, spot, caller);
         else shape = locked_capture(call, caller); /* the supervisor may have adopted one of its objects */
     }
     if (verdict.a & ANSWER_STOP) {
@@ -215,7 +217,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     pthread_mutex_unlock(&table_lock);
     if (!call->stopped && (call->status || verdict.a & ANSWER_FOLLOW || (number == F_clSVMAlloc && !call->result))) {
         call->phase = PHASE_CHECKING;
-        if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) remember(shape, spot);
+        if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) remember(shape, spot, caller);
     }
     call->phase = PHASE_RETURNED;
     thread.depth--;

@@ -46,6 +46,7 @@ typedef struct {
     uint32_t number;
     struct { word kernel, index, content; uint32_t site, script; } set; /* its last argument, until its next launch */
     Lesson lesson;
+    word small_blocks; /* that it has allocated before its first call */
 } Thread;
 
 typedef struct {
@@ -119,6 +120,7 @@ void callback_call_returned(Callback *callback, int status);
 Block *block_at(word address, Block *copy);
 
 /* areas.c */
+extern int has_other_allocator; /* an extension's, which may hand out the address of freed SVM again */
 Block *area_at(word address);
 Extent extent_at(word address);
 int is_freed_svm(word address);

@@ -11,6 +11,7 @@
 #define SMALLEST 4 /* as a power of two */
 
 static Block sets[SETS][2];
+static uint8_t tags[SETS][2]; /* of their starts, so that freeing a block that is not known misses no cache line */
 static word levels; /* a bit for each size class that has been used */
 static struct {
     void *(*malloc)(size_t), *(*calloc)(size_t, size_t), *(*realloc)(void *, size_t), *(*aligned_alloc)(size_t, size_t);
@@ -42,17 +43,25 @@ static void *early_block(size_t size) {
 
 static Block *set_of(word address, int level) { return sets[mix(level, address >> level) % SETS]; }
 
+static uint8_t *tag_of(const Block *block) { return *tags + (block - *sets); }
+
+static uint8_t tag_for(const void *start) { return (word)start * 0x9e3779b97f4a7c15u >> 56; }
+
 static int level_of(size_t size) { return size >> SMALLEST ? 64 - __builtin_clzl(size) : SMALLEST; }
+
+/* A thread that goes on making small blocks without ever calling OpenCL is most likely one of the driver's. */
+static int is_bystander(size_t size) { return !thread.ring && size < 4096 && mode == MODE_ON && ++thread.small_blocks > 1000; }
 
 /* What a driver allocates inside a call is never given to it as host memory. */
 static void *noted(void *pointer, size_t size) {
-    if (!pointer || !next.usable_size || thread.depth || mode == MODE_OFF) return pointer;
+    if (!pointer || !next.usable_size || thread.depth || mode == MODE_OFF || is_bystander(size)) return pointer;
     size_t usable = next.usable_size(pointer);
     int level = level_of(usable);
     Block *set = set_of((word)pointer, level), *block = &set[set[0].start && set[0].start != (word)pointer];
     word old = block->start;
     if (old == 1 || !__sync_bool_compare_and_swap(&block->start, old, 1)) return pointer;
     block->size = size, block->slack = usable - size, block->borrower = block->lent_at = 0;
+    *tag_of(block) = tag_for(pointer);
     __atomic_store_n(&block->start, (word)pointer, __ATOMIC_RELEASE);
     if (!(levels >> level & 1)) __sync_fetch_and_or(&levels, 1ul << level);
     return pointer;
@@ -63,7 +72,7 @@ static Block forget(void *pointer) {
     if (!next.usable_size) return (Block){0};
     Block *set = set_of((word)pointer, level_of(next.usable_size(pointer)));
     for (Block *block = set; block < set + 2; block++) {
-        if (block->start != (word)pointer) continue;
+        if (*tag_of(block) != tag_for(pointer) || block->start != (word)pointer) continue;
         Block last = *block;
         if (__sync_bool_compare_and_swap(&block->start, (word)pointer, 0)) return last;
     }

@@ -120,6 +120,7 @@ static int is_risky(const char *name) {
 word wrap_extension(const char *name, word address) {
     int function = function_named(name);
     if (is_ours((void *)address)) return address;
+    if (strstr(name, "Alloc")) has_other_allocator = 1;
     word entry = function < 0 ? 0 : lend_entry(function, (Real)address);
     if (!entry && is_risky(name)) region->header.blind = 1;
     return entry ? entry : address;

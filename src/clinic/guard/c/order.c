@@ -138,7 +138,8 @@ Past note_accesses(const Record *call) {
         if (!queue->is_out_of_order || is_barrier(call)) queue->past = past;
         if (blocks(call)) note_ended(past);
     }
-    for (word i = 0; i < count_buffers(second); i++) {
+    for (word i = 0, count = count_buffers(second); i < count; i++) {
+        if (second->kind == KIND_KERNEL && !((const Binding *)second->bindings)[i].id) continue;
         if (!(buffer = buffer_of(call, second, i, &own))) continue;
         const Access *last = buffer->accesses;
         own.number = past.is_gated ? 0 : past.newest;

@@ -119,7 +119,7 @@ void describe_arrays(word pointer, const word *stack, char *text, size_t room) {
     if (!probe(words, (word)stack, sizeof words)) return;
     for (size_t i = 0, used = 0; i < SEARCHED_WORDS; i++) {
         if (words[i] == last || words[i] - (word)stack < 1 << 20 || !is_numpy_around(words[i], pointer)) continue;
-        int held = PyGILState_Ensure();
+        int held = PyGILState_Ensure(), collecting = PyGC_Disable && PyGC_Disable();
         if (is_numpy_around(last = words[i], pointer)) { /* it cannot go away now */
             void *type, *value, *traceback;
             PyErr_Fetch(&type, &value, &traceback);
@@ -130,6 +130,7 @@ void describe_arrays(word pointer, const word *stack, char *text, size_t room) {
             Py_DecRef(dtype), Py_DecRef((void *)last);
             PyErr_Restore(type, value, traceback);
         }
+        if (collecting) PyGC_Enable();
         PyGILState_Release(held);
     }
 }

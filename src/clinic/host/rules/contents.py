@@ -6,11 +6,11 @@ the facts at the launch, and judge them when it has ended.
 
 import math
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 
 from clinic.api import constants as cl
 from clinic.api.functions import FUNCTIONS
-from clinic.findings.words import by
+from clinic.findings.words import by, counted
 from clinic.guard.layout import Mark
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
@@ -214,4 +214,53 @@ def too_few_dimensions(call: HeldCall) -> Problem | None:
         return Problem(message, help, probe=not fits) if usage.dimensions > count else None
 
     call.later += filter(None, [judged_later(call, judge, None)])
+    return None
+
+
+@rule("buffer-size-miscounted", "clEnqueueNDRangeKernel", severity="warning")
+def buffer_size_miscounted(call: HeldCall) -> Problem | None:
+    """A launch passes the end of a buffer that is no whole number of its elements, or was sized for smaller ones.
+
+    A `sizeof` is missing, or an element has another size on the host: a vector of 3 takes the room of 4.
+
+    Bad:
+        cl_mem points = clCreateBuffer(context, 0, 10 * 3 * sizeof(float), NULL, &err);
+        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
+        clSetKernelArg(clear, 0, sizeof points, &points);
+        clEnqueueNDRangeKernel(queue, clear, 1, NULL, &(size_t){8}, NULL, 0, NULL, NULL);
+    Good:
+        cl_mem points = clCreateBuffer(context, 0, 10 * sizeof(cl_float3), NULL, &err);
+        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
+        clSetKernelArg(clear, 0, sizeof points, &points);
+        clEnqueueNDRangeKernel(queue, clear, 1, NULL, &(size_t){8}, NULL, 0, NULL, NULL);
+    """
+    kernel, items = call.kernel, call.words("global_work_size")
+    described = kernel.described if kernel and items and all(items) else None
+    if not kernel or not described or any(call.words("global_work_offset")):
+        return None
+    # The guard does not keep a value that was set in a known shape, which then counts as 0.
+    values = [
+        int.from_bytes(each.content.to_bytes(8, "little")[: each.size], "little", signed=True)
+        for each in kernel.bindings
+    ]
+
+    def judge(index: int, memory: Memory, usage: Usage) -> Problem | None:
+        use = usage.buffers.get(index)
+        if not use or not use.size or use.bounds is None or not usage.is_settled:
+            return None
+        count = min([items[0], *(values[each] for each in use.bounds)])
+        if count * use.size <= memory.size:
+            return None
+        each = 0 if memory.size % count else memory.size // count
+        if not memory.size % use.size and not (each == 1 or (each and use.size % each)):
+            return None  # the kernel may as well lack a test of its id
+        message = (
+            f"the launch uses {counted(count, 'element')} of {counted(use.size, 'byte')} in {described.describe(index)}"
+            f", but its buffer has {counted(memory.size, 'byte')}, which hold {round(memory.size / use.size, 2):g}"
+        )
+        hint = f": this size leaves {counted(each, 'byte')} for each" * bool(each)
+        return Problem(message, f"make the buffer with {count * use.size} bytes{hint}", related=memory.history())
+
+    laters = (judged_later(call, partial(judge, i, each), (i, each.size)) for i, each in kernel.memories if each.size)
+    call.later += filter(None, laters)
     return None

@@ -79,7 +79,15 @@ def host_memory_too_small(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("query-variable-too-wide", taking("answer"), severity="warning")
+def _is_wide_integer(call: HeldCall, address: int) -> bool:
+    """A program that asks how much was written may use one variable for answers of any width."""
+    room = call.surroundings.room(address) if call.surroundings.has_own_code else None
+    if not room or not room.element or room.start != address or call.get("param_value_size_ret"):
+        return False
+    return room.size == 8 and room.element.kind in ("signed", "unsigned") and room.is_sure(4)
+
+
+@rule("query-variable-too-wide", taking("answer", "out_u32"), severity="warning")
 def query_variable_too_wide(call: HeldCall) -> Problem | None:
     """An answer of 4 bytes is fetched into a variable of 8, whose other half is not zero and stays as it is.
 
@@ -90,15 +98,17 @@ def query_variable_too_wide(call: HeldCall) -> Problem | None:
         cl_uint count = -1;
         clGetContextInfo(context, CL_CONTEXT_NUM_DEVICES, sizeof count, &count, NULL);
     """
-    query = BY_VALUE.get(call["param_name"])
-    if (
-        not query
-        or (query.size, query.function, call["param_value_size"]) != (4, call.name, 8)
-        or not call["param_value"]
-    ):
+    query = BY_VALUE.get(call.get("param_name"))
+    if query and (query.size, query.function) == (4, call.name):
+        what, address = query.name, call["param_value"]
+        is_wide = call["param_value_size"] == 8 and not call["param_value_size_ret"]
+    else:
+        what = next((each.name for each in call.function.parameters if each.type == "out_u32"), "")
+        address, is_wide = call.get(what), False
+    if not address or not (is_wide or _is_wide_integer(call, address)):
         return None
-    rest = call.process.channel.read(call["param_value"] + 4, 4)
-    if not rest or not any(rest) or call["param_value_size_ret"] or calling_library(call):
+    rest = call.process.channel.read(address + 4, 4)
+    if not rest or not any(rest) or calling_library(call):
         return None
-    message = f"`{query.name}` fills 4 of these 8 bytes, and the others keep {int.from_bytes(rest, 'little'):#x}"
-    return Problem(message, "use a 32-bit type such as `cl_uint`", subject=query.name)
+    message = f"`{what}` fills 4 of these 8 bytes, and the others keep {int.from_bytes(rest, 'little'):#x}"
+    return Problem(message, "use a 32-bit type such as `cl_uint`", subject=what)

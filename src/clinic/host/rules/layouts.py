@@ -3,16 +3,16 @@
 As in `contents.py`, the facts are noted while the call is held, and judged when the process has ended.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from clinic.findings.words import counted
+from clinic.api import constants as cl
 from clinic.guard.channel import words
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
 from clinic.host.kernels import Described, Kernel
+from clinic.host.memory import Memory
 from clinic.host.misfits import misfit
 from clinic.host.places import is_librarys
 from clinic.host.problem import Later, Problem, rule
@@ -36,7 +36,7 @@ class _Meeting(NamedTuple):
 
 
 def _is_users(call: HeldCall, site: Site) -> bool:
-    return not is_librarys(call.process.region.stack(site.native, site.script))
+    return call.process.fact(("is users", site), lambda: not is_librarys(call.process.region.stack(*site[:2])))
 
 
 def _meetings(call: HeldCall) -> Iterator[_Meeting]:
@@ -83,7 +83,7 @@ def _meetings(call: HeldCall) -> Iterator[_Meeting]:
 
 @lru_cache(maxsize=1)  # two rules ask
 def _listed_meetings(call: HeldCall) -> list[_Meeting]:
-    return list(_meetings(call))
+    return [] if call.surroundings.is_opaque else list(_meetings(call))
 
 
 def _judge(meeting: _Meeting, word: Callable[[_Meeting, Element, str], Problem], *, is_layout: bool) -> Problem | None:
@@ -101,10 +101,39 @@ def _judge(meeting: _Meeting, word: Callable[[_Meeting, Element, str], Problem],
     )
 
 
+def _is_result_used(call: HeldCall, buffers: list[int]) -> bool:
+    """Whether one of a launch's buffers has since gone to the host, to a copy or to another kernel."""
+    sequence, kernel = call.record.sequence, call.record.ids[1]
+    for memory in filter(None, (Memory.with_id(call.process, each) for each in buffers)):
+        last = memory.slot.accesses[0]
+        is_passed_on = last.sequence > sequence and last.kernel not in (0, kernel)
+        if (
+            is_passed_on
+            or memory.slot.fetched > sequence
+            or memory.flags & cl.MEM_USE_HOST_PTR
+            or memory.sort != "buffer"
+        ):
+            return True
+    return False
+
+
 def _defer(call: HeldCall, word: Callable[[_Meeting, Element, str], Problem], *, is_layout: bool) -> None:
     def later(meeting: _Meeting) -> Later:
-        subject = meeting.kernel.name, meeting.parameter, meeting.data.views
-        return Later(subject, lambda: _judge(meeting, word, is_layout=is_layout))
+        buffers = [each.id for _, each in call.kernel.memories] if call.kernel and call.function.is_command else []
+
+        subject, reported = (meeting.kernel.name, meeting.parameter, meeting.data.views), call.process.sights.misfits
+
+        def judge() -> Problem | None:
+            problem = _judge(meeting, word, is_layout=is_layout)
+            if not problem or (buffers and not _is_result_used(call, buffers)):
+                return problem and problem._replace(probe=True)
+            if meeting.is_result and subject in reported:
+                reported[subject].append((call.site, "and the results are read so here"))
+                return None
+            reported.setdefault(subject, meeting.related)
+            return problem
+
+        return Later(subject, judge)
 
     call.later += map(later, _listed_meetings(call))
 
@@ -148,16 +177,18 @@ def data_of_other_type(call: HeldCall) -> Problem | None:
     """A kernel computes with numbers of another type than the host gave it, or than the host reads back.
 
     The host's type comes from the debug information, or from the NumPy array. Bytes pass for any type, and so does all
-    that a kernel only copies, casts or takes apart bit by bit.
+    that a kernel only copies, casts or takes apart bit by bit. If nothing uses the launch's results, this is a note.
 
     Bad:
         double values[128] = {1.5};
         clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);
         clEnqueueTask(queue, kernel, 0, NULL, NULL);
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
     Good:
         float values[256] = {1.5};
         clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof values, values, 0, NULL, NULL);
         clEnqueueTask(queue, kernel, 0, NULL, NULL);
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
     """
     _defer(call, _other_type, is_layout=False)
     return None
@@ -176,6 +207,7 @@ def struct_layout_differs(call: HeldCall) -> Problem | None:
         clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof bodies, bodies, 0, NULL, NULL);
         clSetKernelArg(move, 0, sizeof buffer, &buffer);
         clEnqueueTask(queue, move, 0, NULL, NULL);
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof bodies, bodies, 0, NULL, NULL);
     Good:
         struct { cl_float mass; cl_float3 place; } bodies[32] = {1};
         cl_kernel move = kernel_from("struct body { float mass; float3 place; };"
@@ -183,54 +215,9 @@ def struct_layout_differs(call: HeldCall) -> Problem | None:
         clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, sizeof bodies, bodies, 0, NULL, NULL);
         clSetKernelArg(move, 0, sizeof buffer, &buffer);
         clEnqueueTask(queue, move, 0, NULL, NULL);
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof bodies, bodies, 0, NULL, NULL);
     """
     _defer(call, _other_layout, is_layout=True)
-    return None
-
-
-@rule("partial-element", "clEnqueueNDRangeKernel", severity="warning")
-def partial_element(call: HeldCall) -> Problem | None:
-    """A buffer is no whole number of the kernel's elements, and the launch has a work-item for more than it holds.
-
-    The host has then counted with another size for an element than the kernel does.
-
-    Bad:
-        cl_mem points = clCreateBuffer(context, 0, 10 * 3 * sizeof(float), NULL, &err);
-        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
-        clSetKernelArg(clear, 0, sizeof points, &points);
-        clEnqueueNDRangeKernel(queue, clear, 1, NULL, &(size_t){8}, NULL, 0, NULL, NULL);
-    Good:
-        cl_mem points = clCreateBuffer(context, 0, 10 * sizeof(cl_float3), NULL, &err);
-        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
-        clSetKernelArg(clear, 0, sizeof points, &points);
-        clEnqueueNDRangeKernel(queue, clear, 1, NULL, &(size_t){8}, NULL, 0, NULL, NULL);
-    """
-    kernel, items = call.kernel, call.words("global_work_size")
-    described = kernel.described if kernel and items and math.prod(items) else None
-    if not kernel or not described:
-        return None
-
-    def later(index: int, size: int, related: list[tuple[Site, str]]) -> Later | None:
-        def judge(usage: Usage) -> Problem | None:
-            use = usage.buffers.get(index)
-            if not use or not use.size or not size % use.size or not use.is_by_id or size >= items[0] * use.size:
-                return None
-            each, rest = divmod(size, items[0])
-            is_miscounted = not rest and each > 1 and use.size % each  # and not several scalars for each vector
-            if not (use.is_unguarded or is_miscounted) or not usage.is_settled:
-                return None
-            message = (
-                f"{described.describe(index)} has elements of {counted(use.size, 'byte')}, but its buffer of {size} "
-                f"holds {size / use.size:.2f} of them, for {counted(items[0], 'work-item')}"
-            )
-            guess = f"; the host seems to count {counted(each, 'byte')} for each" * (not rest)
-            return Problem(message, f"make the buffer with {items[0] * use.size} bytes{guess}", related=related)
-
-        return judged_later(call, judge, (index, size))
-
-    call.later += filter(
-        None, (later(index, each.size, each.history()) for index, each in kernel.memories if each.size)
-    )
     return None
 
 

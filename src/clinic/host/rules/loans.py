@@ -83,19 +83,13 @@ def _ending(call: HeldCall, loan: Loan) -> str | None:
     old, scopes = loan.room.scope, call.surroundings.scopes if loan.room.scope else []
     if not old or call.record.thread != loan.lender.record.thread or not scopes or scopes[-1].top != loan.outermost:
         return None
-    if loan.address < scopes[0].frame.bottom or not any(each[1:3] == old[1:3] for each in scopes):
-        return f"{f'`{old.function}`' if old.function else 'its function'} has returned"
-    if loan.room.kind != "local" or not old.variables or not old.variables.is_plain:
-        return None  # an optimizer blurs the ends of blocks
-    now = call.surroundings.room(loan.address)
-    if now and now.scope and now.kind == "local":
-        return "its block has ended" if now.start != loan.room.start and now.name != loan.room.name else None
-    is_hidden = (
-        any(each.name == loan.room.name for each in old.variables.in_frame(*now.scope[:2]))
-        if now and now.scope
-        else True
-    )
-    return None if is_hidden else "its block has ended"
+    now = next((each for each in scopes if (each.top, each.returns_to) == (old.top, old.returns_to)), None)
+    if not now:
+        return f"`{old.function}` has returned" if old.function else "its function has returned"
+    if loan.room.kind == "local" and now.variables and now.variables.is_plain:  # an optimizer blurs the ends of blocks
+        is_gone = all(each.name != loan.room.name for each in now.variables.in_frame(now.frame, now.top))
+        return "its block has ended" if is_gone else None
+    return "its block has ended" if loan.address < now.frame.bottom else None
 
 
 def _named(loan: Loan) -> str:
