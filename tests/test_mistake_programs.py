@@ -46,6 +46,11 @@ def test_optimized_code_draws_no_false_alarm(bench, name):
     assert_clean(bench.run(*command_for(bench, name, "-O2"), "fixed"))
 
 
+def test_variables_are_found_in_optimized_code(bench):
+    said = " ".join(finding.message for finding in alarms(bench.run(*command_for(bench, "room.c", "-O2"))))
+    assert all(f"points to `{name}`" in said for name in ("row", "samples", "narrow", "items"))
+
+
 def test_without_debug_information_the_frame_and_the_symbol_set_the_bounds(bench):
     report = bench.run(*command_for(bench, "room.c", "-g0"))
     said = " ".join(finding.message for finding in alarms(report))

@@ -4,6 +4,7 @@ The symbolizer is drgn's. binutils' `addr2line` 2.40, as in Debian 12, names the
 """
 
 import contextlib
+import logging
 import os
 import re
 import subprocess
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import drgn
 
 BASE = 1 << 32  # where each module is taken to be loaded
+
+logging.getLogger("drgn").addHandler(logging.NullHandler())  # else it prints what it cannot read
 
 
 class Symbol(NamedTuple):

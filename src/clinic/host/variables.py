@@ -15,10 +15,11 @@ from clinic.kernel.model import Element
 
 _REGISTERS = 27  # in x86-64's `struct pt_regs`
 _PRESERVED, _INSTRUCTION, _STACK = (5, 4, 3, 2, 1, 0), 16, 19  # where it has those of a `LiveFrame`
-_SHORTEST_CALL = 2  # bytes
+_PROBE_STEP = 4  # bytes of code; a scope with a call in it is longer
 _MOST_PROBES = 8192
 _MOST_STEPS = 400  # in the search for a pointer
 _MOST_GLOBALS = 200
+_EVERYTHING = (0, 1 << 64)
 
 Read = Callable[[int, int], bytes | None]
 
@@ -58,15 +59,16 @@ class Variables:
         self.is_plain = self.has_types and not names & {b".debug_loc", b".debug_loclists"}
         self._path = path
         self._read = read
-        self._return_slot = 0
+        self._readable = _EVERYTHING
 
     @cached_property
     def _program(self) -> Any:
         import drgn
 
         def read(address: int, size: int, _offset: int, _physical: bool) -> bytes:
-            data = self._read(address, size) if address >= BASE << 12 or address < BASE else None
-            if data is None or address == self._return_slot:  # so that drgn unwinds no further
+            is_in_module = BASE <= address < BASE << 12  # where it is only taken to be
+            data = self._read(address, size) if self._readable[0] <= address < self._readable[1] else None
+            if data is None or is_in_module:
                 raise drgn.FaultError("not readable", address)
             return data
 
@@ -74,8 +76,8 @@ class Variables:
         program.add_memory_segment(0, 1 << 63, read)
         return program
 
-    def _trace(self, frame: LiveFrame, offset: int) -> list[Any]:
-        """A frame, after those that were inlined in it."""
+    def _trace(self, frame: LiveFrame, top: int, offset: int) -> list[Any]:
+        """A frame, after those that were inlined in it. With a `top` of 0 the process is not asked."""
         import drgn
 
         registers = [0] * _REGISTERS
@@ -84,12 +86,17 @@ class Variables:
         registers[_INSTRUCTION], registers[_STACK] = BASE + offset, frame.bottom
         type_ = self._program.struct_type("pt_regs", 8 * _REGISTERS, ())
         state = drgn.Object.from_bytes_(self._program, type_, struct.pack(f"{_REGISTERS}Q", *registers))
-        trace = list(self._program.stack_trace(state))
-        return trace[: 1 + next(index for index, each in enumerate(trace) if not each.is_inline)]
+        self._readable = frame.bottom, top  # so that drgn unwinds no further
+        try:
+            trace = list(self._program.stack_trace(state))
+        finally:
+            self._readable = _EVERYTHING if top else (0, 0)
+        count = 1 + next(index for index, each in enumerate(trace) if not each.is_inline)
+        # Where drgn cannot unwind it guesses, and every variable is then misplaced.
+        return trace[:count] if not top or trace[count].sp == top else []
 
     def _locals(self, frame: LiveFrame, top: int, offset: int) -> Iterator[tuple[str, Any]]:
-        self._return_slot = top - 8
-        for each in (self.has_types and _quietly(self._trace, frame, offset)) or ():
+        for each in (self.has_types and _quietly(self._trace, frame, top, offset)) or ():
             for name in _quietly(each.locals) or ():
                 if (found := _quietly(each.__getitem__, name)) is not None:
                     yield name, found
@@ -121,15 +128,11 @@ class Variables:
         if self.is_plain:
             return False
         function = _quietly(self._program.symbol, BASE + frame.place.offset)
-        if not function or function.size > _MOST_PROBES * _SHORTEST_CALL * 2:
+        if not function or function.size > _MOST_PROBES * _PROBE_STEP:
             return True
-        read, self._read = self._read, lambda _address, _size: None
-        try:
-            here, start = sized(frame.place.offset), function.address - BASE
-            elsewhere = (sized(each) - here for each in range(start, start + function.size, _SHORTEST_CALL * 2))
-            return any(found >= size for others in elsewhere for _, _, found in others)
-        finally:
-            self._read = read
+        here, start = sized(frame.place.offset), function.address - BASE
+        elsewhere = (sized(each) - here for each in range(start, start + function.size, _PROBE_STEP))
+        return any(found >= size for others in elsewhere for _, _, found in others)
 
     def function_at(self, offset: int) -> str:
         symbol = _quietly(self._program.symbol, BASE + offset) if self.has_symbols else None
@@ -164,6 +167,7 @@ class Variables:
     def global_pointees(self, base: int, address: int) -> list[Element]:
         import drgn
 
+        self._readable = _EVERYTHING
         found = (_quietly(lambda: self._global_pointers) or ()) if self.has_types else ()
         return _pointees([drgn.Object(self._program, type_, address=base + at) for at, type_ in found], address)
 

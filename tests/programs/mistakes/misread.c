@@ -61,7 +61,8 @@ CASE three_floats(void) {
     cl_kernel norm = named(built, "norm", HOLDING(96, PICK((void *)packed, padded)), NULL);
     clSetKernelArg(norm, 1, sizeof(int), &(int){6});
     LAUNCH(norm, 6); // struct-layout-differs a vector of 3
-    norm = named(built, "norm", zeros(PICK(4 * 12, 4 * 16)), NULL);
+    size_t part[] = {0, PICK(4 * 12, 4 * 16)}; /* of a larger buffer, so that the overrun does no harm */
+    norm = named(built, "norm", clCreateSubBuffer(zeros(256), 0, CL_BUFFER_CREATE_TYPE_REGION, part, &err), NULL);
     clSetKernelArg(norm, 1, sizeof(int), &(int){4});
     LAUNCH(norm, 16); // buffer-size-miscounted 12 bytes for each
 }

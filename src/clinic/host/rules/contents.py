@@ -217,7 +217,7 @@ def too_few_dimensions(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("buffer-size-miscounted", "clEnqueueNDRangeKernel", severity="warning")
+@rule("buffer-size-miscounted", "clEnqueueNDRangeKernel")
 def buffer_size_miscounted(call: HeldCall) -> Problem | None:
     """A launch passes the end of a buffer that is no whole number of its elements, or was sized for smaller ones.
 
