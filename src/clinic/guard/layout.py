@@ -55,6 +55,7 @@ class Origin(IntEnum):
     SVM = 3
     FREED_SVM = 4
     MODULE = 5
+    VIEW = 6  # of a buffer that is mapped
 
 
 class Op(IntEnum):
@@ -139,7 +140,7 @@ class Access(Structure):
 
 
 class Past(Structure):
-    """A set of commands, which are numbered once there are queues that could race. It has all that are 64 back."""
+    """A set of commands, by their numbers. Those that lie more than 64 back count as in it."""
 
     _fields_ = (
         ("newest", c_uint64),

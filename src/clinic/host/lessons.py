@@ -79,6 +79,8 @@ def _lesson(call: HeldCall, address: int) -> Lesson:
 
 def teach(call: HeldCall) -> None:
     address = next((call[each.name] for each in call.function.parameters if each.role == Role.HOST), 0)
+    if call.name == "clSetKernelArg" and call.kernel:
+        call.process.sights.givings[call.kernel.slot.digest, call["arg_index"]] = call.record.ids[1], call.site
     if address:
         _note_fill(call, address)
     if call.surroundings.is_opaque:

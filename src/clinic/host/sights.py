@@ -26,4 +26,7 @@ class Sights:
         self.homes: dict[int, Loan] = {}  # of memory objects on the stack, by the sequence number of their making
         self.fills: set[tuple[int, int]] = set()  # the start and the end of what the driver may write
         self.misfits: dict[Hashable, list[tuple[Site, str]]] = {}  # the places of each finding on a type
+        self.givings: dict[
+            tuple[int, int], tuple[int, Site]
+        ] = {}  # by a kernel's digest and an index: a buffer's id, and where
         self.broken: set[Site] = set()  # where a loan was made that has been reported

@@ -16,8 +16,10 @@ from clinic.kernel.model import Element
 if TYPE_CHECKING:
     from clinic.host.process import Process
 
+Kind = Literal["heap", "mapping", "svm", "view", "global", "local", "frame"]
 _RETURN_ADDRESS = 8
-_NOUNS = {"heap": "a heap block", "mapping": "a mapping", "svm": "an SVM allocation"}
+_NOUNS = {"heap": "a heap block", "mapping": "a mapping", "svm": "an SVM allocation", "view": "a mapped region"}
+_KINDS: dict[int, Kind] = {Origin.HEAP: "heap", Origin.SVM: "svm", Origin.VIEW: "view"}
 
 
 class Scope(NamedTuple):
@@ -36,7 +38,7 @@ class Scope(NamedTuple):
 class Room(NamedTuple):
     """One piece of host memory."""
 
-    kind: Literal["heap", "mapping", "svm", "global", "local", "frame"]
+    kind: Kind
     start: int
     size: int
     slack: int = 0  # bytes after it that are no one else's
@@ -148,8 +150,8 @@ class Surroundings:
         return Room("frame", scope.frame.bottom, scope.top - _RETURN_ADDRESS - scope.frame.bottom, scope=scope)
 
     def _allocated(self, extent: Extent) -> Room | None:
-        if extent.origin in (Origin.HEAP, Origin.SVM):
-            return Room("heap" if extent.origin == Origin.HEAP else "svm", extent.start, extent.size, extent.slack)
+        if extent.origin in _KINDS:
+            return Room(_KINDS[extent.origin], extent.start, extent.size, extent.slack)
         if extent.origin != Origin.MAPPING or is_library(self._process.region.name(extent.place.file)):
             return None
         following = self._process.channel.extent_at(extent.start + extent.size + extent.slack)

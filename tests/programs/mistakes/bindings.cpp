@@ -3,6 +3,7 @@
 #include <CL/opencl.hpp>
 
 static bool fixed;
+static const cl_mem_flags copy = CL_MEM_COPY_HOST_PTR;
 static const char *source = R"(
     typedef struct { float mass; float4 speed; } Body;
     kernel void brake(global Body *bodies, float by) { bodies[get_global_id(0)].speed *= by; }
@@ -18,7 +19,7 @@ struct Simulation {
     cl::Kernel brake{program, "brake"}, twice{program, "twice"};
     std::vector<Loose> loose{8, {1}};
     std::vector<Tight> tight{5, {1}};
-    cl::Buffer buffer{context, CL_MEM_COPY_HOST_PTR, size_t{160}, tight.data()};
+    cl::Buffer buffer{context, copy, 160, tight.data()};
 
     void address_of_a_vector() {
         std::vector<float> values(40);
@@ -43,7 +44,7 @@ struct Simulation {
     void doubles() {
         std::vector<double> wide(20, 1);
         std::vector<float> narrow(40, 1);
-        cl::Buffer numbers(context, CL_MEM_COPY_HOST_PTR, size_t{160}, fixed ? (void *)narrow.data() : wide.data());
+        cl::Buffer numbers(context, copy, 160, fixed ? (void *)narrow.data() : wide.data());
         twice.setArg(0, numbers);
         queue.enqueueNDRangeKernel(twice, cl::NullRange, 20); // data-of-other-type `double`
         queue.enqueueReadBuffer(numbers, CL_TRUE, 0, 160, narrow.data());

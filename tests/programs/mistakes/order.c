@@ -14,7 +14,9 @@ static cl_command_queue other, loose;
 
 CASE build(void) {
     built = built_from(KERNELS, NULL);
+    clEnqueueFillBuffer(queue, buffer, data, 4, 0, 64, 0, NULL, NULL);
     other = clCreateCommandQueue(context, device, 0, &err);
+    clEnqueueReadBuffer(other, buffer, CL_TRUE, PICK(60, 64), 8, data, 0, NULL, NULL); // unordered-commands
     loose = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &err);
 }
 

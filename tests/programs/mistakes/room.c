@@ -45,6 +45,13 @@ CASE a_mapping(void) {
     clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, 8192, page, &err); // host-memory-too-small a mapping
 }
 
+CASE a_mapped_buffer(void) {
+    cl_mem pinned = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, 1024, NULL, &err);
+    void *view = clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_READ, 0, PICK(256, 1024), 0, NULL, NULL, &err);
+    if (fixed) clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_READ, 0, 16, 0, NULL, NULL, &err);
+    clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 1024, view, 0, NULL, NULL); // host-memory-too-small map 1024
+}
+
 CASE shared_memory(void) {
     void *shared = clSVMAlloc(context, 0, PICK(256, 1024), 0);
     clEnqueueSVMMemcpy(queue, CL_TRUE, shared, data, sizeof data, 0, NULL, NULL); // host-memory-too-small SVM
@@ -124,5 +131,5 @@ CASE mappings_in_a_row(void) {
 }
 
 RUN(a_callers_array, a_global, the_end_of_a_walk, a_pointers_address, a_members_address, an_array_of_variable_length,
-    a_mapping, shared_memory, an_answer, wide_variables, an_argument, sizes, lengths, properties, texts,
-    merged_branches, a_copy_in_a_literal, members_in_a_row, mappings_in_a_row)
+    a_mapping, a_mapped_buffer, shared_memory, an_answer, wide_variables, an_argument, sizes, lengths, properties,
+    texts, merged_branches, a_copy_in_a_literal, members_in_a_row, mappings_in_a_row)

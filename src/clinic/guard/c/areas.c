@@ -1,4 +1,4 @@
-/* The program's mappings and its shared virtual memory. They are few, so they lie in a list, which takes no lock. */
+/* The program's mappings, of buffers too, and its shared virtual memory. They are few, so a list without a lock will do. */
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -83,6 +83,18 @@ void note_svm(const Record *call) {
     if (call->function == F_clSVMAlloc && call->result) add(call->result, call->arguments[2], 0, ORIGIN_SVM, 0);
     for (word i = 0; call->function == F_clEnqueueSVMFree && i < call->arguments[1]; i++)
         if (peek(&pointer, (word *)call->arguments[2] + i, 8)) forget(pointer, 1, 0);
+}
+
+/* Only a buffer's sole mapping counts, since the program may use several as one. */
+void note_view(const Slot *memory, const Record *call) {
+    int is_own = memory->made.function == F_clCreateBuffer && !(memory->made.arguments[1] & CL_MEM_USE_HOST_PTR);
+    if (memory->mapping) forget_view(region->slots[memory->mapping].handle);
+    else if (is_own && call->function == F_clEnqueueMapBuffer && blocks(call)) add(call->result, call->arguments[5], 0, ORIGIN_VIEW, 0);
+}
+
+void forget_view(word start) {
+    Area last;
+    if (find(start, &last) && last.origin == ORIGIN_VIEW) forget(start, 1, 0);
 }
 
 /* Before the driver gets `clSVMFree`. */

@@ -13,6 +13,7 @@
 #define BUCKETS (1u << 18)
 #define SHAPES (1u << 15)
 #define REMEMBERED_DEAD 16384
+#define CL_MEM_USE_HOST_PTR (1 << 3)
 
 /* Every argument travels as one word, and every function is called through one type. */
 _Static_assert(sizeof(void *) == 8, "the guard needs a 64-bit platform");
@@ -124,6 +125,8 @@ extern int has_other_allocator; /* an extension's, which may hand out the addres
 Block *area_at(word address);
 Extent extent_at(word address);
 int is_freed_svm(word address);
+void note_view(const Slot *memory, const Record *call);
+void forget_view(word start);
 void note_svm(const Record *call);
 void svm_freed(const Record *call, word caller);
 

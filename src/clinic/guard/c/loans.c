@@ -5,7 +5,6 @@
 #include "guard.h"
 
 #define CL_MEM_READ_ONLY (1 << 2)
-#define CL_MEM_USE_HOST_PTR (1 << 3)
 #define SEARCHED_WORDS 16 /* at the start of an upload, for host addresses */
 
 /* Notes the heap block behind a call's host pointer, and gives what of that belongs in its shape. */

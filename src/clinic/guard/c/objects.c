@@ -95,6 +95,7 @@ Slot *adopt_object(word handle, int kind) {
 void add_mapping(Slot *memory, const Record *call) {
     Slot *mapping = take_slot(KIND_MAPPING, call->result, call);
     if (!mapping) return;
+    note_view(memory, call);
     mapping->digest = call->arguments[3];
     for (int i = 0; i < 6; i++) mapping->digest = mix(mapping->digest, call->words[i]);
     if (call->function == F_clEnqueueMapBuffer)
@@ -113,6 +114,7 @@ void remove_mapping(Slot *memory, word pointer) {
     if (!found) return;
     Slot *mapping = &region->slots[*found];
     *found = mapping->mapping;
+    forget_view(pointer);
     free_slot(mapping);
 }
 

@@ -65,7 +65,6 @@ static void note_ended(Past past) {
 
 void note_wait(const Record *call) {
     Slot *first = object_by_id(call->ids[0]);
-    if (tables->queues < 2) return;
     if (call->function == F_clWaitForEvents) note_ended(past_of_list(call));
     else if (first && first->kind == KIND_EVENT) note_ended(past_of_event(first));
     else if (first && call->function == F_clFinish) note_ended(first->enqueued), first->past.is_gated = first->enqueued.is_gated = 0;
@@ -132,7 +131,7 @@ Past note_accesses(const Record *call) {
     Slot *queue = object_by_id(call->ids[0]), *second = object_by_id(call->ids[1]), *buffer;
     Past past = {0};
     Access own;
-    if (queue && tables->queues >= 2) {
+    if (queue) {
         past = joined(past_of_command(call, queue), (Past){++tables->numbered, ~1ul, 0});
         queue->enqueued = joined(queue->enqueued, past);
         if (!queue->is_out_of_order || is_barrier(call)) queue->past = past;

@@ -14,6 +14,7 @@ from clinic.findings.words import by, counted
 from clinic.guard.layout import Mark
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
+from clinic.host.kernels import Kernel
 from clinic.host.memory import Memory
 from clinic.host.problem import CheckFunction, Later, Problem, rule
 from clinic.host.rules.features import svm_capabilities
@@ -36,6 +37,12 @@ def judged_later(call: HeldCall, judge: Callable[[Usage], Problem | None], subje
 
 def filled_site(memory: Memory) -> Site:
     return Site(memory.slot.filled_site, memory.slot.filled_script, FUNCTIONS[memory.slot.filled_by].name)
+
+
+def giving(kernel: Kernel, index: int, memory: Memory) -> list[tuple[Site, str]]:
+    """Where a buffer became a kernel's argument, if that call was held."""
+    identity, site = kernel.process.sights.givings.get((kernel.slot.digest, index), (0, None))
+    return [(site, "the kernel was given it here")] if site and identity == memory.id else []
 
 
 def may_follow_host_addresses(call: HeldCall) -> bool:
@@ -244,6 +251,8 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
         for each in kernel.bindings
     ]
 
+    given = {index: giving(kernel, index, memory) for index, memory in kernel.memories}
+
     def judge(index: int, memory: Memory, usage: Usage) -> Problem | None:
         use = usage.buffers.get(index)
         if not use or not use.size or use.bounds is None or not usage.is_settled:
@@ -259,7 +268,8 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
             f", but its buffer has {counted(memory.size, 'byte')}, which hold {round(memory.size / use.size, 2):g}"
         )
         hint = f": this size leaves {counted(each, 'byte')} for each" * bool(each)
-        return Problem(message, f"make the buffer with {count * use.size} bytes{hint}", related=memory.history())
+        help = f"make the buffer with {count * use.size} bytes{hint}"
+        return Problem(message, help, related=[*memory.history(), *given[index]])
 
     laters = (judged_later(call, partial(judge, i, each), (i, each.size)) for i, each in kernel.memories if each.size)
     call.later += filter(None, laters)

@@ -54,7 +54,7 @@ def _help(call: HeldCall, address: int, needed: int, room: Room) -> str:
     hint = f": {factor} times as much, so a `sizeof` or a number of channels may be missing" * is_multiple
     if room.kind == "frame":
         return f"give it {counted(needed, 'byte')}; if it is the address of a pointer, leave out the `&`"
-    verb = f"give `{room.name}`" if room.name else "allocate"
+    verb = f"give `{room.name}`" if room.name else "map" if room.kind == "view" else "allocate"
     return f"{verb} {counted(needed + address - room.start, 'byte')}{hint}"
 
 

@@ -16,7 +16,7 @@ from clinic.host.memory import Memory
 from clinic.host.misfits import misfit
 from clinic.host.places import is_librarys
 from clinic.host.problem import Later, Problem, rule
-from clinic.host.rules.contents import LAUNCHES, filled_site, judged_later, may_follow_host_addresses
+from clinic.host.rules.contents import LAUNCHES, filled_site, giving, judged_later, may_follow_host_addresses
 from clinic.host.surroundings import Data
 from clinic.kernel.model import Element, Usage
 
@@ -77,6 +77,7 @@ def _meetings(call: HeldCall) -> Iterator[_Meeting]:
                 related = [
                     (filled, "the data came from here"),
                     *(each for each in memory.history() if each[0] != filled),
+                    *giving(call.kernel, index, memory),
                 ]
                 yield _Meeting(data, memory.size, kernel, index, False, related)
 
