@@ -59,6 +59,7 @@ class Variables:
         self.is_plain = self.has_types and not names & {b".debug_loc", b".debug_loclists"}
         self._path = path
         self._read = read
+        self._shared: dict[tuple[int, str, int], bool] = {}
         self._readable = _EVERYTHING
 
     @cached_property
@@ -130,9 +131,11 @@ class Variables:
         function = _quietly(self._program.symbol, BASE + frame.place.offset)
         if not function or function.size > _MOST_PROBES * _PROBE_STEP:
             return True
-        here, start = sized(frame.place.offset), function.address - BASE
-        elsewhere = (sized(each) - here for each in range(start, start + function.size, _PROBE_STEP))
-        return any(found >= size for others in elsewhere for _, _, found in others)
+        if (key := (frame.place.offset, variable, size)) not in self._shared:
+            here, start = sized(frame.place.offset), function.address - BASE
+            elsewhere = (sized(each) - here for each in range(start, start + function.size, _PROBE_STEP))
+            self._shared[key] = any(found >= size for others in elsewhere for _, _, found in others)
+        return self._shared[key]
 
     def function_at(self, offset: int) -> str:
         symbol = _quietly(self._program.symbol, BASE + offset) if self.has_symbols else None

@@ -13,6 +13,7 @@ _ARITHMETIC = {"+", "-", "*", "/", "%", "<", ">", "<=", ">=", "+=", "-=", "*=", 
 _BITWISE = {"&", "|", "^", "~", "<<", ">>", "&=", "|=", "^=", "<<=", ">>="}
 _MOVING = re.compile(r"vstore.*|shuffle2?|select|.*(broadcast|shuffle).*|async_.*|prefetch")
 _BIT_FUNCTIONS = re.compile(r"rotate|popcount|c[lt]z|bitselect|upsample|mul_hi")
+_COUNTING = re.compile(r"atom(ic)?_(add|sub|inc|dec)")
 _DEEPEST = 3
 
 Names = dict[Node, list[Node]]  # each variable's uses
@@ -40,10 +41,16 @@ def _element(type_: Type, named: set[str]) -> Element:
     return Element("float" if type_.is_float else "opaque", size, name)
 
 
+def _tile(place: Node) -> Node | None:
+    """The local memory that an element belongs to."""
+    node = place.bare
+    return node.children[0].bare.variable if node.kind == K.SUBSCRIPT and node.type.space == "local" else None
+
+
 def _fates(function: Function, names: Names, value: Node, depth: int = 0) -> Iterator[str]:
     """What becomes of a value: `number` or `bits`."""
     user = value.user
-    if not user:
+    if not user or (user.kind == K.UNARY and user.operator == "&"):
         return
     callee = function.calls.get(user)
     target = user.children[0].bare.variable if user.operator == "=" else user if user.kind == K.VARIABLE else None
@@ -59,6 +66,10 @@ def _fates(function: Function, names: Names, value: Node, depth: int = 0) -> Ite
         yield "number" if value.type.scalar.is_float else "bits"
     elif user.kind in (K.CONDITIONAL, K.CAST):
         yield from _fates(function, names, user, depth)
+    elif user.operator == "=" and (tile := _tile(user.children[0])) and depth < _DEEPEST:
+        for element in filter(None, (_elements(function, name) for name in names.get(tile, ()))):
+            if element.user and element.user.operator != "=":
+                yield from _fates(function, names, element, depth + 1)
     elif target and depth < _DEEPEST:
         for name in names.get(target, ()):
             if name is not value:
@@ -70,6 +81,8 @@ def _makings(function: Function, value: Node, depth: int = 0) -> Iterator[str]:
     node = value.bare
     if node.operator in _BITWISE:
         yield "bits"
+    elif node.kind == K.FLOAT:
+        yield "number" if re.match(r"[0.]*[1-9]", node.source) else ""
     elif node.operator in _ARITHMETIC or node.kind == K.CAST or node.type.scalar.base != value.type.scalar.base:
         yield "number" if node.kind != K.INTEGER else ""
     elif isinstance(callee := function.calls.get(node), str):
@@ -90,6 +103,14 @@ def _elements(function: Function, name: Node) -> Node | None:
     callee = function.calls.get(user) if user else None
     is_load = isinstance(callee, str) and re.fullmatch(r"vload\d+", callee)
     return user if user and (user.kind == K.SUBSCRIPT or user.operator == "*" or is_load) else None
+
+
+def _is_counted_in(function: Function, name: Node) -> bool:
+    call = next((each for each in name.ancestors() if each.kind == K.CALL), None)
+    callee = function.calls.get(call) if call else None
+    if not call or not isinstance(callee, str) or not _COUNTING.fullmatch(callee):
+        return False
+    return next(each for each in call.arguments[0].walk() if each.kind == K.NAME or not each.children) is name
 
 
 def _is_stored_in(place: Node) -> bool:
@@ -120,6 +141,7 @@ def _reading(function: Function, names: Names, parameter: Node, named: set[str])
         written |= fates if is_target else set()
         is_hosts = all(store in place.ancestors() for store in stores)  # nothing can have been stored there yet
         read |= fates if is_hosts else fates - {"number"}
+    written |= {"number" for name in uses if is_buffer and _is_counted_in(function, name)}
     is_number = "bits" not in read | written
     return Reading(element, is_number and "number" in read, is_number and "number" in written)
 

@@ -15,6 +15,11 @@ typedef struct { char kind; float weight; } Item;
 kernel void scale(global float *v, float by) { v[get_global_id(0)] *= by; }
 kernel void next(global const int *in, global int *out) { out[get_global_id(0)] = in[get_global_id(0)] + 1; }
 kernel void weigh(global Item *items) { items->weight += items->kind; }
+kernel void tally(global const float *v, global int *count, local float *tile) {
+    tile[get_local_id(0)] = v[get_global_id(0)];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (tile[0] > 0) atomic_inc(&count[0]);
+}
 kernel void turn(global float2 *z) { *z = *z * 2; }
 kernel void flip(global float3 *p) { p[get_global_id(0)] = -p[get_global_id(0)]; }"""
 kernels = {kernel.function_name: kernel for kernel in cl.Program(context, SOURCE).build().all_kernels()}
@@ -39,6 +44,9 @@ cl.enqueue_copy(queue, np.empty(8, pick(np.float32, np.int32)), out)  # data-of-
 item = np.dtype([("kind", np.int8), ("weight", np.float32)], align=FIXED)
 weigh(queue, (1,), None, holding(np.ones(8, item)))  # struct-layout-differs `weight` starts at byte 1
 flip(queue, (3,), None, holding(np.ones((4, pick(3, 4)), np.float32)))  # struct-layout-differs a vector of 3
+values, tile = holding(np.ones(2, pick(float, np.float32))), cl.LocalMemory(8)
+kernels["tally"](queue, (2,), (2,), values, out, tile)  # data-of-other-type `float64`
+cl.enqueue_copy(queue, np.empty(1, pick(int, np.int32)), out)  # data-of-other-type `int64`
 
 staging = np.ones(16, np.int32)
 written = cl.enqueue_copy(queue, out, staging, is_blocking=FIXED)  # changed-while-in-use

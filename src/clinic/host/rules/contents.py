@@ -12,10 +12,11 @@ from clinic.api import constants as cl
 from clinic.api.functions import FUNCTIONS
 from clinic.findings.words import by, counted
 from clinic.guard.layout import Mark
+from clinic.guard.region import Frame
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
-from clinic.host.kernels import Kernel
 from clinic.host.memory import Memory
+from clinic.host.places import is_library
 from clinic.host.problem import CheckFunction, Later, Problem, rule
 from clinic.host.rules.features import svm_capabilities
 from clinic.kernel.model import Usage, Use
@@ -39,10 +40,18 @@ def filled_site(memory: Memory) -> Site:
     return Site(memory.slot.filled_site, memory.slot.filled_script, FUNCTIONS[memory.slot.filled_by].name)
 
 
-def giving(kernel: Kernel, index: int, memory: Memory) -> list[tuple[Site, str]]:
-    """Where a buffer became a kernel's argument, if that call was held."""
-    identity, site = kernel.process.sights.givings.get((kernel.slot.digest, index), (0, None))
-    return [(site, "the kernel was given it here")] if site and identity == memory.id else []
+def giving(launch: HeldCall, index: int, memory: Memory) -> list[tuple[Site, str]]:
+    """Where a buffer became a kernel's argument, if that call was held. PyOpenCL does it in the launch's line."""
+
+    def line(site: Site) -> list[Frame]:
+        frames = launch.process.region.stack(0, site.script).script
+        return [frame for frame in frames if not is_library(frame.file) and not frame.file.startswith("<")][:1]
+
+    key = (launch.kernel.slot.digest if launch.kernel else 0, index)
+    identity, site = launch.process.sights.givings.get(key, (0, None))
+    if not site or identity != memory.id or (site.script and line(site) == line(launch.site)):
+        return []
+    return [(site, "the kernel was given it here")]
 
 
 def may_follow_host_addresses(call: HeldCall) -> bool:
@@ -251,8 +260,6 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
         for each in kernel.bindings
     ]
 
-    given = {index: giving(kernel, index, memory) for index, memory in kernel.memories}
-
     def judge(index: int, memory: Memory, usage: Usage) -> Problem | None:
         use = usage.buffers.get(index)
         if not use or not use.size or use.bounds is None or not usage.is_settled:
@@ -269,7 +276,7 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
         )
         hint = f": this size leaves {counted(each, 'byte')} for each" * bool(each)
         help = f"make the buffer with {count * use.size} bytes{hint}"
-        return Problem(message, help, related=[*memory.history(), *given[index]])
+        return Problem(message, help, related=[*memory.history(), *giving(call, index, memory)])
 
     laters = (judged_later(call, partial(judge, i, each), (i, each.size)) for i, each in kernel.memories if each.size)
     call.later += filter(None, laters)

@@ -77,7 +77,7 @@ def _meetings(call: HeldCall) -> Iterator[_Meeting]:
                 related = [
                     (filled, "the data came from here"),
                     *(each for each in memory.history() if each[0] != filled),
-                    *giving(call.kernel, index, memory),
+                    *giving(call, index, memory),
                 ]
                 yield _Meeting(data, memory.size, kernel, index, False, related)
 
