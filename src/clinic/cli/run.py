@@ -8,6 +8,7 @@ from clinic.cli.options import reporting, seconds, wants_colour, write
 from clinic.cli.triage import Progress
 from clinic.findings.model import Finding
 from clinic.findings.text import finding_text
+from clinic.sanitizer.model import CHECKS
 
 
 def _announce(finding: Finding) -> None:
@@ -21,6 +22,8 @@ def _announce(finding: Finding) -> None:
 @click.option("--pass-through", is_flag=True, help="Only report: let calls that break a rule reach the driver.")
 @click.option("--break", "trap", is_flag=True, help="Raise SIGTRAP at the first error, for a debugger to stop at.")
 @seconds("--timeout", None, "End the program after this long, and say what it was waiting for.")
+@click.option("--sanitize", is_flag=True, help="Check the kernels as they run: bounds, races, barriers and more.")
+@click.option("--checks", metavar="CHECK,…", multiple=True, help=f"Sanitize with only these: {', '.join(CHECKS)}.")
 @click.option("--heal", is_flag=True, help="Try each build in a worker first, and build a workaround if it crashes.")
 @click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
 @seconds("--budget", None, "The time for one triage: 30 s after a crash, 120 s for --heal.")
@@ -35,6 +38,7 @@ def run(*, trap: bool, bundle: str | None, format: str, output: Path | None, **o
     from clinic.runner.run import run
 
     progress = Progress(is_in_place=False) if output or format == "text" else None  # the results may go there too
+    options["checks"] = [name.strip() for names in options["checks"] for name in names.split(",")]
     report = run(on_break=_announce if trap else None, bundle=bundle or True, on_progress=progress, **options)
     write(report, format, output, sys.stderr)
     sys.exit(report.exit_status)

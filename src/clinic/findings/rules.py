@@ -28,6 +28,7 @@ class Rule(NamedTuple):
     spec: str | None = None
     is_kernels: bool = False  # it is about OpenCL C, and so are its examples
     is_targets: bool = False  # it is about a driver or a compiler, outside any program
+    is_sanitizers: bool = False  # it is found as a kernel runs
 
     @property
     def documentation(self) -> Documentation:

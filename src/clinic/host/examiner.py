@@ -4,7 +4,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from clinic.api import codes
 from clinic.api import constants as cl
@@ -23,6 +23,9 @@ from clinic.host.process import Process
 from clinic.host.stand_ins import stand_in
 from clinic.host.watchdog import ENDLESS_WAIT, Watchdog
 from clinic.targets.drivers import Target
+
+if TYPE_CHECKING:
+    from clinic.host.twins.sanitizer import Sanitizer
 
 INTERNAL_ERROR = register(
     Rule(
@@ -49,6 +52,7 @@ class Policy(NamedTuple):
     on_first_error: Callable[[Process, Ledger, Incident], None] | None = None  # then the call traps
     cache: bool = True
     heal: Callable[[Process, builds.Parsed], builds.Remedy | None] | None = None
+    sanitize: "Callable[[Process], Sanitizer] | None" = None
 
 
 class _Verdict(NamedTuple):
@@ -72,6 +76,7 @@ class Examiner:
         self.process = process
         self.ledger = Ledger()
         self.was_ended = False  # by Clinic
+        self.sanitizer = policy.sanitize(process) if policy.sanitize else None
         self._policy = policy
         self._trap = trap  # taken by the first error in any process
         self._passed: dict[int, _Passed] = {}  # by the offset of the record
@@ -93,7 +98,8 @@ class Examiner:
             call = HeldCall(self.process, self.process.region.record(subject))
             if op == Op.FREED:
                 return self._freed(call)
-            return self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
+            verdict = self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
+            return self._sanitized(self.sanitizer, op, call, subject, verdict) if self.sanitizer else verdict
         except Gone:
             raise
         except Exception as error:
@@ -146,6 +152,18 @@ class Examiner:
             return _Verdict(Answer.FOLLOW)
         self.ledger.record_success(call)
         return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
+
+    def _sanitized(self, sanitizer: "Sanitizer", op: int, call: HeldCall, offset: int, verdict: _Verdict) -> _Verdict:
+        bits = verdict.bits & ~Answer.REMEMBER if sanitizer.must_see(call) else verdict.bits
+        if op == Op.AFTER:
+            sanitizer.after(call)
+        elif not bits & Answer.STOP and sanitizer.before(call):
+            if bits & Answer.FOLLOW:
+                self._after(call, offset)
+            return _Verdict(Answer.STOP | bits & Answer.TRAP)
+        elif sanitizer.follows(call):
+            bits |= Answer.FOLLOW
+        return verdict._replace(bits=bits)
 
     def _freed(self, lender: HeldCall) -> _Verdict:
         self._record_loans([rules.loans.freed_in_flight(lender)])

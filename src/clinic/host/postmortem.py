@@ -194,10 +194,7 @@ class _Examination:
         if any(map(_ALLOCATOR.match, functions)):
             return "it died in the allocator, so something overwrote the heap earlier: try `-fsanitize=address`"
         if owner == "kernel":
-            return (
-                "compare the kernel's indices with the global size and with the sizes of its buffers; "
-                "`--target oclgrind` would name the access"
-            )
+            return "it has likely gone outside a buffer or an array: `clinic run --sanitize` would name the access"
         if owner == "driver" and build:
             return "a compiler should never crash; if another `--target` builds this source, it is likely a driver bug"
         if owner == "driver":

@@ -45,6 +45,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "disposeString": (None, _String),
     "getCursorSpelling": (_String, Cursor),
     "getCursorType": (RawType, Cursor),
+    "getCursorResultType": (RawType, Cursor),
     "getCursorReferenced": (Cursor, Cursor),
     "getCursorDefinition": (Cursor, Cursor),
     "getCursorLocation": (_Location, Cursor),

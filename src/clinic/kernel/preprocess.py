@@ -3,9 +3,11 @@
 OpenCL's macros, such as `M_PI_F`, are unknown to it and stay as they are.
 """
 
+import codecs
 import os
 import re
 from contextlib import closing
+from pathlib import Path
 
 from clinic.kernel.edits import decoded, encoded
 from clinic.kernel.model import Unit
@@ -34,18 +36,29 @@ def _predefined(unit: Unit) -> list[str]:
     return [f"-D{name}={100 * a + 10 * b}" for name, (a, b) in versions.items()] + [f"-D{name}" for name in flags]
 
 
-def preprocessed(unit: Unit) -> str | None:
-    """None if the preprocessor refuses it, or there is none."""
+def preprocessed(unit: Unit, *, with_lines: bool = False) -> str | None:
+    """None if the preprocessor refuses it, or there is none. In line markers the unit's own source is `<stdin>`."""
     given = [word for word in words_of(unit.options) if word.startswith(("-D", "-U", "-I")) and word[2:]]
-    text = re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll\b", _UNROLL, decoded(unit.source))
     with closing(Cell(_MEMORY, directory=unit.directory)) as cell:
-        source, result = cell.scratch / "source.c", cell.scratch / "result.c"
-        source.write_bytes(encoded(text))
-        command = ["cc", "-E", "-P", "-w", "-undef", "-nostdinc", "-std=c99", *_predefined(unit), *given, "-I."]
+        source, result, headers = cell.scratch / "source.c", cell.scratch / "result.c", cell.scratch / "headers"
+        source.write_bytes(b'#line 1 "<stdin>"\n' * with_lines + _prepared(unit.source))
+        for name, text in unit.headers:
+            if (file := Path(os.path.normpath(headers / name))).is_relative_to(headers):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(_prepared(text))
+        command = ["cc", "-E", *["-P"] * (not with_lines), "-w", "-undef", "-nostdinc", "-std=c99", *_predefined(unit)]
+        command += [f"-I{headers}", *given, "-I.", os.fspath(source), "-o", os.fspath(result)]
         try:
-            death = cell.run([*command, os.fspath(source), "-o", os.fspath(result)], _SECONDS).death
+            death = cell.run(command, _SECONDS).death
         except OSError:
             return None
         if death or result.stat().st_size > LARGEST:
             return None
-        return decoded(result.read_bytes()).replace(_UNROLL, "\n#pragma unroll")
+        expanded = decoded(result.read_bytes()).replace(f'"{headers}/', f'"{unit.header_path("")}')
+        return expanded.replace(_UNROLL, "\n" * (not with_lines) + "#pragma unroll")
+
+
+def _prepared(source: bytes) -> bytes:
+    """A `#line` would lead away from where the text really stands."""
+    text = re.sub(r"(?m)^[ \t]*#[ \t]*(?:line[ \t]+)?\d+\b.*", "", decoded(source.removeprefix(codecs.BOM_UTF8)))
+    return encoded(re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll\b", _UNROLL, text))

@@ -95,6 +95,11 @@ class Type:
     def alignment(self) -> int:
         return max(int(clang.Type_getAlignOf(self._canonical)), 1)
 
+    @property
+    def declared_alignment(self) -> int:
+        """With what a typedef's attribute makes of it."""
+        return max(int(clang.Type_getAlignOf(self._raw)), 1)
+
     @cached_property
     def typedefs(self) -> list[str]:
         """The chain of names that leads from this type to its base."""

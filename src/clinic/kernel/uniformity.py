@@ -16,7 +16,7 @@ MAYBE = 4  # that depends on the data or on the launch
 
 COLLECTIVE = re.compile(r"barrier|(async_)?work_group_\w+|wait_group_events")
 _SOURCES = {"get_local_id": LOCAL, "get_global_id": GLOBAL}
-_OWN_RESULT = re.compile(
+OWN_RESULT = re.compile(
     r"get_\w+_linear_id|get_sub_group_(local_)?id|\w*sub_group_(?!size).*|\w+_scan_\w+|atom\w+|\w+_pipe"
 )
 _SHARED_RESULT = re.compile(r"(async_)?work_group_(?!scan)\w+|get_(max_|num_|enqueued_num_)sub_group\w+")
@@ -101,7 +101,7 @@ class _Run:
             self.result |= (self.value(node.children[0]) if node.children else 0) | (MAYBE if self.inside else 0)
         else:
             self.jumped.append(dict(self.variables))
-        scope = _scope_of(node)
+        scope = scope_of(node)
         # A condition around the whole loop splits nobody off from the rest of that loop.
         splits = [split for split in self.inside if not scope or scope in split.condition.ancestors()]
         if splits and all(split.jump is not node for split in self.left):
@@ -141,7 +141,7 @@ class _Run:
             varies = self.value(condition) if condition else 0
             self.under(condition or node, varies, body)
             self.left = [
-                s for s in self.left if not (s.jump and s.jump.kind == K.CONTINUE and _scope_of(s.jump) is node)
+                s for s in self.left if not (s.jump and s.jump.kind == K.CONTINUE and scope_of(s.jump) is node)
             ]
             self.under(condition or node, varies, step)
             for state in (before, *self.jumped):
@@ -154,7 +154,7 @@ class _Run:
         self.rejoin(node, {})
 
     def rejoin(self, scope: Node, before: Variables) -> None:
-        self.left = [split for split in self.left if not split.jump or _scope_of(split.jump) is not scope]
+        self.left = [split for split in self.left if not split.jump or scope_of(split.jump) is not scope]
         for state in (before, *self.jumped) if scope.kind == K.SWITCH else ():
             self.merge(state)
 
@@ -269,7 +269,7 @@ class _Run:
             return _SOURCES[name] if dimension == 0 else MAYBE  # groups are often one work-item high
         if _SHARED_RESULT.fullmatch(name):
             return 0
-        varies = MAYBE if _OWN_RESULT.fullmatch(name) else 0
+        varies = MAYBE if OWN_RESULT.fullmatch(name) else 0
         for each in values:
             varies |= each
         for argument in node.arguments:
@@ -287,7 +287,7 @@ class _Run:
             self.divergences.setdefault(found.call, found._replace(split=max(splits, key=lambda s: s.varies & LOCAL)))
 
 
-def _scope_of(jump: Node) -> Node | None:
+def scope_of(jump: Node) -> Node | None:
     """The statement that a `break` or a `continue` belongs to."""
     kinds = {K.BREAK: (K.FOR, K.WHILE, K.DO, K.SWITCH), K.CONTINUE: (K.FOR, K.WHILE, K.DO)}.get(jump.kind, ())
     return next((node for node in jump.ancestors() if node.kind in kinds), None)
@@ -325,7 +325,7 @@ class _Analysis:
 
 @cache
 def _matters(name: str) -> bool:
-    return name in _SOURCES or bool(COLLECTIVE.fullmatch(name) or _OWN_RESULT.fullmatch(name))
+    return name in _SOURCES or bool(COLLECTIVE.fullmatch(name) or OWN_RESULT.fullmatch(name))
 
 
 def _is_plain(function: Function) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import clinic.sanitizer.rules
 import clinic.triager.rules  # noqa: F401  (it registers the rules)
 from clinic.findings.model import Detail, Finding, Report
 from clinic.host import postmortem
@@ -32,7 +33,9 @@ from clinic.runner.wishes import Suspect, Wishes
 class Gathering:
     """Gathers what the supervisor's threads conclude, each about one process."""
 
-    def __init__(self, pid: int, setting: Setting, on_break: Callable[[Finding], None] | None) -> None:
+    def __init__(
+        self, pid: int, setting: Setting, on_break: Callable[[Finding], None] | None, checks: frozenset[str]
+    ) -> None:
         self.findings: list[tuple[object, Finding]] = []
         self.calls = 0
         self.is_complete = True
@@ -48,11 +51,21 @@ class Gathering:
         self._lock = threading.Lock()
         self._crashes: list[tuple[Finding, Suspect]] = []  # of compilers
         self._triaged: Report | None = None
+        self._sanitizing = None
+        if checks:
+            from clinic.runner.sanitizing import Sanitizing
+
+            self._sanitizing = Sanitizing(checks)
+
+    def close(self) -> None:
+        if self._sanitizing:
+            self._sanitizing.close()
 
     def supervise(
         self, listener: socket.socket, front_end: FrontEnd, rules: frozenset[str], **policy: Any
     ) -> Supervisor:
         on_first_error = self.first_error if self._on_break else None
+        policy["sanitize"] = self._sanitizing and self._sanitizing.for_process
         return Supervisor(
             listener, front_end, Policy(rules, on_first_error=on_first_error, **policy), self.process_ended
         )
@@ -125,7 +138,9 @@ class Gathering:
                 else postmortem.examine(process, places, self._drivers, status)
             )
             found = conclude(process, examiner.ledger, places, death, status)
-            if death:
+            if self._sanitizing and examiner.sanitizer:
+                found = self._sanitizing.joined(found, examiner.sanitizer, KernelWriter(process, places), death)
+            if death and not (examiner.sanitizer and examiner.sanitizer.is_at_work):
                 self._note_compilers_crash(process, death, found)
         except Exception as error:  # the program may have overwritten the memory that it shares with us
             failure = verdict.note(INTERNAL_ERROR, f"Clinic failed to report on process {process.pid}: {error!r}")
@@ -167,6 +182,8 @@ class Gathering:
         wanted = verdict.merged([(subject, finding) for subject, finding in findings if finding.rule in rules])
         status = self.status if self.status >= 0 else 128 - self.status
         report = verdict.report(wanted, status, self.calls, is_complete=is_complete)
+        if self._sanitizing:
+            self._sanitizing.qualify(report)
         if triaged := self._triaged:
             report.reduction, report.workaround, report.bundle = triaged.reduction, triaged.workaround, triaged.bundle
             report.is_triage = True

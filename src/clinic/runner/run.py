@@ -15,6 +15,7 @@ from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
 from clinic.runner.environment import prepare
 from clinic.runner.wishes import Wishes
+from clinic.sanitizer.model import chosen_checks
 from clinic.targets.drivers import find_target
 from clinic.workers.keeper import Keeper
 
@@ -70,6 +71,8 @@ def run(
     budget: float | None = None,
     bundle: str | os.PathLike[str] | bool = False,
     on_progress: Callable[[str], None] | None = None,
+    sanitize: bool = False,
+    checks: Collection[str] = (),
 ) -> Report:
     """Runs a program to its end, and says what went wrong in it.
 
@@ -82,7 +85,9 @@ def run(
     first, and a workaround takes its place if it crashes. Their bundle goes to the folder `bundle`, or for True to
     `NAME.bundle`, and `on_progress` is given a line of text now and then.
 
-    Raises `ClinicError` if the program cannot be started, or a target or a rule does not exist.
+    With `sanitize`, kernels check themselves as they run. `checks` picks some of those checks, and implies it.
+
+    Raises `ClinicError` if the program cannot be started, or a target, a rule or a check does not exist.
     """
     if isinstance(command, str) or not command:
         raise ClinicError("the command must be a list: the program, and then its arguments")
@@ -92,6 +97,7 @@ def run(
     chosen = find_target(target, base) if target else None
     rules = _rules(select, ignore) if select or ignore else None
     wishes = Wishes(base, budget, bundle, on_progress)
+    checks = chosen_checks(checks) if sanitize or checks else frozenset()
     with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
         setting = prepare(keeper, base, chosen)
         listener.bind(str(setting.socket))
@@ -108,7 +114,7 @@ def run(
             from clinic.runner.gathering import Gathering  # the rules load while the program does
 
             rules = _rules((), ()) if rules is None else rules
-            state = Gathering(child.pid, setting, on_break)
+            state = Gathering(child.pid, setting, on_break, checks)
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
             supervisor = state.supervise(
@@ -124,6 +130,7 @@ def run(
                 if healer:
                     healer.close()
                 supervisor.close()
+                state.close()
     if healer:
         state.add(healer.findings, next(iter(healer.reports), None))
     if triage:

@@ -1,0 +1,1 @@
+"""`--sanitize`: each launch goes to a twin of its kernel, which checks itself."""

@@ -1,0 +1,143 @@
+"""Follows one process's calls for `--sanitize`, and takes its launches over."""
+
+from clinic.api.types import Kind
+from clinic.guard.layout import State
+from clinic.host.call import Call, Site
+from clinic.host.held import HeldCall
+from clinic.host.kernels import Kernel
+from clinic.host.objects import Device
+from clinic.host.places import is_guard
+from clinic.host.process import Process
+from clinic.host.twins.arguments import Arguments
+from clinic.host.twins.building import Instrumenter
+from clinic.host.twins.driver import Refused
+from clinic.host.twins.launching import Bench
+from clinic.host.twins.tally import Tally
+from clinic.host.twins.written import Written
+from clinic.kernel.frontend import FrontEnd
+from clinic.kernel.model import Unit
+from clinic.sanitizer.model import SHADOWED
+
+_LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
+_FOLLOWED = ("clFinish", "clWaitForEvents", "clGetEventInfo", "clSVMAlloc", "clCloneKernel")
+_MANY_PENDING = 64
+
+
+class Sanitizer:
+    def __init__(self, process: Process, checks: frozenset[str], front_end: FrontEnd) -> None:
+        self.tally = Tally(process, checks)
+        self.is_at_work = False  # on a twin, so that a crash now is not the program's
+        self._process = process
+        self._checks = checks
+        self._instrumenter = Instrumenter(front_end)
+        self._arguments = Arguments()
+        self._written = Written()
+        self._benches: dict[tuple[int, int], Bench] = {}  # by the ids of the context and the device
+
+    @staticmethod
+    def must_see(call: Call) -> bool:
+        """Each such call, however often its shape has been approved."""
+        return call.name in _FOLLOWED or not (call.function.is_query or call.name.startswith("clRetain"))
+
+    @staticmethod
+    def follows(call: Call) -> bool:
+        blocks = any(call[each.name] for each in call.function.parameters if each.type == "blocking")
+        return blocks or call.name in _FOLLOWED or call.name.startswith("clRelease")
+
+    def before(self, call: HeldCall) -> bool:
+        """Of a call that is to go to the driver. True if it has been made in the program's place."""
+        self._arguments.before(call)
+        self._written.note(call)
+        if call.name not in _LAUNCHES or not call.kernel or not call.device:
+            return False
+        checks = None
+        try:
+            self.is_at_work = True
+            checks = self._launch(call, call.kernel, call.device)
+        finally:
+            self.is_at_work = False
+            for _, memory in call.kernel.memories if "uninitialised" not in (checks or ()) else ():
+                self._written.add(memory)
+        return checks is not None
+
+    def after(self, call: HeldCall) -> None:
+        self._arguments.after(call)
+        if not self._is_in_callback(call):
+            self._collect()
+        if call.name.startswith("clRelease"):
+            self._let_go(call.record.ids[0])
+
+    def close(self) -> None:
+        """The process has ended."""
+        for launch in (launch for bench in self._benches.values() for launch in bench.pending):
+            self.tally.add_unchecked(launch.call, launch.name, "the program ended before Clinic could read its reports")
+
+    def _is_in_callback(self, call: HeldCall) -> bool:
+        """There, waiting for the driver could hang it."""
+        frames = [is_guard(frame.file) for frame in self._process.region.stack(call.site.native).native]
+        return False in frames and any(frames[frames.index(False) :])
+
+    def _source(self, call: HeldCall, kernel: Kernel, device: Device) -> tuple[Unit, list[Site]]:
+        if self._is_in_callback(call):
+            raise Refused("it is launched from a callback")
+        if self._process.region.header.blind:
+            raise Refused("the program uses an extension that may set arguments out of Clinic's sight")
+        if len(self._arguments.of_kernels.get(kernel.id, ())) != kernel.argument_count:
+            raise Refused("not all its arguments are set")
+        if device.platform_version < (1, 2):
+            raise Refused("the sanitizer needs OpenCL 1.2")
+        build = kernel.program.build if kernel.program else None
+        sources = [each for each in (build.parsed if build else ()) if each.device_name == device.name]
+        if sources[1:]:
+            sources = [each for each in sources if kernel.name in (each.signatures.result() or {})]
+        if not build or not sources:
+            raise Refused("its program was not built from source")
+        unit, remedy = sources[0].unit, build.remedy
+        return unit._replace(source=remedy.source, options=remedy.options) if remedy else unit, sources[0].sites
+
+    def _launch(self, call: HeldCall, kernel: Kernel, device: Device) -> frozenset[str] | None:
+        """With as many checks as the device allows, which it gives. None if it has launched nothing."""
+        try:
+            unit, sites = self._source(call, kernel, device)
+        except Refused as refused:
+            self.tally.add_unchecked(call, kernel.name, str(refused))
+            return None
+        if (key := (kernel.slot.context, device.id)) not in self._benches:
+            self._benches[key] = Bench(call, device, self._instrumenter)
+        bench, reason = self._benches[key], ""
+        if len(bench.pending) % _MANY_PENDING == _MANY_PENDING - 1:
+            self._collect()
+        group = (call.words("local_work_size") if "work_dim" in call else (1,)) or None
+        written = None if self._process.region.header.unseen_writes else self._written
+        for checks in filter(None, dict.fromkeys([self._checks, self._checks - SHADOWED - {"barriers"}])):
+            try:
+                twin = bench.twins.of(unit, kernel.name, checks, group)
+                gaps = bench.launch(call, twin, self._arguments, written, sites)
+            except Refused as refused:
+                reason = reason or str(refused)
+                continue
+            self.tally.add_launch(call, kernel.name, twin, gaps, checks, reason)
+            return twin.code.checks
+        self.tally.add_unchecked(call, kernel.name, reason)
+        return None
+
+    def _collect(self) -> None:
+        for bench in self._benches.values():
+            for launch, table in bench.finished():
+                if table is None:
+                    self.tally.add_unchecked(launch.call, launch.name, "its reports could not be read")
+                elif table:
+                    self.tally.add_reports(launch, table)
+
+    def _let_go(self, identity: int) -> None:
+        """Of what was kept for an object that has died, and for those that died with it."""
+        while (slot := self._process.region.slot(identity)) and slot.state == State.DEAD:
+            self._arguments.forget(identity)
+            if shadow := self._written.forget(identity):
+                self._process.channel.invoke("clReleaseMemObject", shadow)
+            for (context, _), bench in self._benches.items():
+                if slot.kind == Kind.QUEUE:
+                    bench.forget_queue(identity)
+                elif context == identity:
+                    bench.close()
+            identity = slot.parent

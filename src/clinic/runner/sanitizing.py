@@ -1,0 +1,92 @@
+"""Joins what the sanitizer has found to the rest of a run's findings."""
+
+from clinic.findings.model import Finding, Related, Report
+from clinic.host.kernel_findings import KernelWriter
+from clinic.host.postmortem import CRASH, Death
+from clinic.host.process import Process
+from clinic.host.twins.sanitizer import Sanitizer
+from clinic.host.twins.tally import summary
+from clinic.kernel.frontend import FrontEnd
+from clinic.sanitizer import rules
+
+Found = list[tuple[object, Finding]]
+
+# Rules that foresee, at the launch, what a twin then sees happen.
+_FORESEEN = {
+    "kernel-writes-read-only": rules.FORBIDDEN.name,
+    "buffer-never-written": rules.UNWRITTEN.name,
+    "host-address-in-buffer": rules.STRAY_POINTER.name,
+}
+# Rules that see it in the source.
+_ALIKE = {
+    "divergent-barrier": rules.BARRIER.name,
+    "missing-barrier": rules.RACE.name,
+    "index-out-of-bounds": rules.OUT_OF_BOUNDS.name,
+    "misaligned-cast": rules.MISALIGNED.name,
+    "division-by-zero": rules.DIVISION.name,
+    "uninitialised-read": rules.UNWRITTEN.name,
+}
+
+
+def _lines(finding: Finding) -> set[tuple[str | None, int | None]]:
+    places = [finding.location, *(each.location for each in finding.related)]
+    return {(place.file, place.line) for place in places if place}
+
+
+def _absorbs(seen: Finding, other: Finding) -> bool:
+    """Whether both are about one mistake."""
+    if not other.location or seen.severity == "note":
+        return False
+    if _FORESEEN.get(other.rule) == seen.rule:
+        return bool(_lines(seen) & _lines(other))
+    return _ALIKE.get(other.rule) == seen.rule and (other.location.file, other.location.line) in _lines(seen)
+
+
+class Sanitizing:
+    def __init__(self, checks: frozenset[str]) -> None:
+        self._checks = checks
+        self._front_end = FrontEnd()  # the run's own is busy with the kernel rules
+        self._front_end.warm_up()
+        self._kernels: dict[tuple[int, str], bool] = {}
+
+    def close(self) -> None:
+        self._front_end.close()
+
+    def for_process(self, process: Process) -> Sanitizer:
+        return Sanitizer(process, self._checks, self._front_end)
+
+    def joined(self, found: Found, sanitizer: Sanitizer, writer: KernelWriter, death: Death | None) -> Found:
+        sanitizer.close()
+        self._kernels |= {
+            key: is_whole and self._kernels.get(key, True) for key, is_whole in sanitizer.tally.kernels.items()
+        }
+        own, kept = list(sanitizer.tally.findings(writer)), Found()
+        for subject, other in found:
+            if seen := next((each for _, each in own if _absorbs(each, other)), None):
+                places = [Related(other.location, other.message)] if other.location and other.blame == "host" else []
+                seen.related += [
+                    each
+                    for each in places + other.related
+                    if (each.location.file, each.location.line) not in _lines(seen)
+                ]
+                if other.blame == "host":
+                    seen.blame, seen.help = other.blame, other.help
+                continue
+            if other.rule == CRASH.name and death:
+                _reword(other, death, sanitizer)
+            kept.append((subject, other))
+        first = [pair for pair in kept if pair[1].rule != CRASH.name]
+        return first + own + [pair for pair in kept if pair[1].rule == CRASH.name]
+
+    def qualify(self, report: Report) -> None:
+        """A run is clean only if every kernel had every check."""
+        if report.verdict == "clean":
+            report.summary += f"; {summary(list(self._kernels.values()))}"
+            report.verdict = "clean" if all(self._kernels.values()) else "unknown"
+
+
+def _reword(crash: Finding, death: Death, sanitizer: Sanitizer) -> None:
+    if sanitizer.is_at_work or death.build:
+        crash.help = "the driver may have failed on Clinic's instrumented kernel: try without `--sanitize`"
+    elif death.owner == "kernel":
+        crash.help = "no check stopped this; a large private array may have overflowed the driver's stack"
