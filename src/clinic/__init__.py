@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         Reduction,
         Related,
         Report,
+        Sanitized,
         TargetInfo,
         Workaround,
     )
@@ -45,6 +46,7 @@ __all__ = [
     "Reduction",
     "Related",
     "Report",
+    "Sanitized",
     "TargetInfo",
     "Workaround",
     "build",

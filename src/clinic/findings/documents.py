@@ -28,7 +28,7 @@ def _extras(report: Report) -> Json:
         extras |= {"reduction": asdict(report.reduction or _NO_REDUCTION), "bundle": report.bundle}
     if report.is_triage:
         extras["workaround"] = report.workaround and asdict(report.workaround)
-    return extras
+    return extras | ({"sanitized": asdict(report.sanitized)} if report.sanitized else {})
 
 
 def _json_finding(finding: Finding) -> Json:

@@ -148,6 +148,12 @@ class Workaround:
 
 
 @dataclass
+class Sanitized:
+    kernels: int  # that were launched
+    fully: int  # of those, with every check that was asked for
+
+
+@dataclass
 class Report:
     verdict: Verdict
     summary: str  # the reason for the verdict, in one line
@@ -161,6 +167,7 @@ class Report:
     workaround: Workaround | None = None
     bundle: str | None = None  # the folder that was written
     is_triage: bool = False  # so a workaround was asked for
+    sanitized: Sanitized | None = None
 
     @property
     def exit_status(self) -> int:

@@ -26,7 +26,7 @@ class Writer:
         self._places = places
         self.kernels = KernelWriter(process, places)
 
-    def _related(self, places: Iterable[tuple[Site, str]]) -> list[Related]:
+    def related(self, places: Iterable[tuple[Site, str]]) -> list[Related]:
         related = []
         for site, message in places:
             if found := self._places.users(self._region.stack(site.native, site.script), site.function):
@@ -57,7 +57,7 @@ class Writer:
         has_status = call.function.result == "i32" or "errcode_ret" in call
         finding.error = incident.error if has_status else None
         finding.count = 1 if incident.tolerated else incident.count
-        finding.related += self._related([*problem.related, *incident.consequences.items()])
+        finding.related += self.related([*problem.related, *incident.consequences.items()])
         finding.details = [*problem.details, *incident.details]
         if problem.refused:
             self.kernels.explain(finding, *problem.refused)
@@ -68,7 +68,7 @@ class Writer:
     def death(self, death: Death) -> Finding:
         finding = self._finding(death.rule, death.message, death.call, death.stack)
         finding.help, finding.details = death.help, death.details
-        finding.related += self._related(death.related)
+        finding.related += self.related(death.related)
         return finding
 
 

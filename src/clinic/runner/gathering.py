@@ -139,7 +139,7 @@ class Gathering:
             )
             found = conclude(process, examiner.ledger, places, death, status)
             if self._sanitizing and examiner.sanitizer:
-                found = self._sanitizing.joined(found, examiner.sanitizer, KernelWriter(process, places), death)
+                found = self._sanitizing.joined(found, examiner.sanitizer, Writer(process, places), death)
             if death and not (examiner.sanitizer and examiner.sanitizer.is_at_work):
                 self._note_compilers_crash(process, death, found)
         except Exception as error:  # the program may have overwritten the memory that it shares with us

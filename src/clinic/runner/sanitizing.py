@@ -1,11 +1,11 @@
 """Joins what the sanitizer has found to the rest of a run's findings."""
 
-from clinic.findings.model import Finding, Related, Report
-from clinic.host.kernel_findings import KernelWriter
+from clinic.findings.model import Finding, Location, Related, Report, Sanitized
+from clinic.findings.words import counted
+from clinic.host.conclusion import Writer
 from clinic.host.postmortem import CRASH, Death
 from clinic.host.process import Process
 from clinic.host.twins.sanitizer import Sanitizer
-from clinic.host.twins.tally import summary
 from clinic.kernel.frontend import FrontEnd
 from clinic.sanitizer import rules
 
@@ -55,7 +55,7 @@ class Sanitizing:
     def for_process(self, process: Process) -> Sanitizer:
         return Sanitizer(process, self._checks, self._front_end)
 
-    def joined(self, found: Found, sanitizer: Sanitizer, writer: KernelWriter, death: Death | None) -> Found:
+    def joined(self, found: Found, sanitizer: Sanitizer, writer: Writer, death: Death | None) -> Found:
         sanitizer.close()
         self._kernels |= {
             key: is_whole and self._kernels.get(key, True) for key, is_whole in sanitizer.tally.kernels.items()
@@ -63,14 +63,8 @@ class Sanitizing:
         own, kept = list(sanitizer.tally.findings(writer)), Found()
         for subject, other in found:
             if seen := next((each for _, each in own if _absorbs(each, other)), None):
-                places = [Related(other.location, other.message)] if other.location and other.blame == "host" else []
-                seen.related += [
-                    each
-                    for each in places + other.related
-                    if (each.location.file, each.location.line) not in _lines(seen)
-                ]
-                if other.blame == "host":
-                    seen.blame, seen.help = other.blame, other.help
+                if other.location and other.blame == "host":
+                    _take_over(seen, other, other.location)
                 continue
             if other.rule == CRASH.name and death:
                 _reword(other, death, sanitizer)
@@ -80,9 +74,20 @@ class Sanitizing:
 
     def qualify(self, report: Report) -> None:
         """A run is clean only if every kernel had every check."""
-        if report.verdict == "clean":
-            report.summary += f"; {summary(list(self._kernels.values()))}"
-            report.verdict = "clean" if all(self._kernels.values()) else "unknown"
+        report.sanitized = count = Sanitized(len(self._kernels), sum(self._kernels.values()))
+        if report.verdict == "clean" and count.fully < count.kernels:
+            report.verdict = "unknown"
+            report.summary += f", but only {count.fully} of {counted(count.kernels, 'kernel')} had every check"
+        elif report.verdict == "clean":
+            report.summary += f" and {counted(count.kernels, 'sanitized kernel')}"
+
+
+def _take_over(seen: Finding, hosts: Finding, location: Location) -> None:
+    """The host's rule knows what the host did wrong."""
+    known = _lines(seen)
+    places = [Related(location, hosts.message), *(each for each in hosts.related if each.message != "called from here")]
+    seen.related += [each for each in places if (each.location.file, each.location.line) not in known]
+    seen.blame, seen.help = hosts.blame, hosts.help
 
 
 def _reword(crash: Finding, death: Death, sanitizer: Sanitizer) -> None:

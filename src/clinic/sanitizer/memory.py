@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from clinic.kernel.syntax import is_pure
+from clinic.kernel.syntax import is_pure, value_type
 from clinic.kernel.tree import K, Node
 from clinic.kernel.types import Type
 from clinic.sanitizer import lvalues
@@ -118,7 +118,7 @@ class Memory:
             size=parts.size,
             alignment=parts.alignment,
             offset=parts.offset,
-            what=type_.spelling,
+            what=value_type(type_),
             is_volatile="volatile" in type_.canonical.rpartition("*")[2],
         )
         head, place = access.head, f"(*{access.pointer})"

@@ -7,6 +7,7 @@ pointer that is stored in memory is looked up by its value, or failing that by t
 from collections import defaultdict
 from typing import NamedTuple
 
+from clinic.kernel.syntax import value_type
 from clinic.kernel.tree import Function, K, Node
 from clinic.sanitizer.lvalues import is_address, is_array_object, root, step, stripped
 from clinic.sanitizer.model import Object
@@ -51,7 +52,7 @@ class Origins:
             element, position = type_.inner if is_address(type_) else type_, None
             while element.is_array:
                 element = element.inner
-            found = Object(variable.name, type_.space, variable.span.start, element.size or 1, element.spelling)
+            found = Object(variable.name, type_.space, variable.span.start, element.size or 1, value_type(element))
             if variable in self._writer.kernel.parameters and is_pointer(variable):
                 position = self._writer.kernel.parameters.index(variable)
                 objects.append(found._replace(space=type_.inner_space, parameter=position))

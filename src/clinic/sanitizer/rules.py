@@ -84,6 +84,7 @@ FORBIDDEN = _rule(
             if (!n) in[get_global_id(0)] = 0;
         }
     """,
+    blame="host",
 )
 OUTSIDE_IMAGE = _rule(
     "outside-image",

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable, Iterator
 
-from clinic.findings.model import Finding, Related
-from clinic.findings.words import counted, quoted
+from clinic.findings.model import Finding
+from clinic.findings.words import quoted
 from clinic.host.call import Call
-from clinic.host.kernel_findings import KernelWriter, excerpt
+from clinic.host.conclusion import Writer
+from clinic.host.kernel_findings import excerpt
 from clinic.host.process import Process
 from clinic.host.twins.building import Twin
 from clinic.host.twins.launching import Launch
@@ -62,33 +63,26 @@ class Tally:
             self._found.setdefault(key, (launch, found))
             self._counts[key] = self._counts.get(key, 0) + entry.count
 
-    @property
-    def is_complete(self) -> bool:
-        return not self._unchecked
-
-    def findings(self, writer: KernelWriter) -> Iterator[tuple[object, Finding]]:
+    def findings(self, writer: Writer) -> Iterator[tuple[object, Finding]]:
         serious = {key[2:] for key, (_, found) in self._found.items() if found.flaw.severity != "note"}  # type: ignore[index]
         for key, (launch, found) in self._found.items():
             unit, flaw = launch.twin.expansion.original, found.flaw._replace(repeats=self._counts[key])
-            reporter = Reporter(unit.source, writer.locator(unit, launch.sites))
+            reporter = Reporter(unit.source, writer.kernels.locator(unit, launch.sites))
             if reporter.is_suppressed(flaw) or (flaw.severity == "note" and key[2:] in serious):  # type: ignore[index]
                 continue
             finding = reporter.finding(flaw)
             finding.blame, finding.details = found.blame, list(found.details)
-            places = ((writer.place(site), message) for site, message in found.hosts if site)
-            finding.related += [Related(place, message) for place, message in places if place]
-            launched = writer.place(launch.call.site)
+            finding.related += writer.related((site, message) for site, message in found.hosts if site)
+            launched = writer.kernels.place(launch.call.site)
             if not finding.location:
                 finding.location, finding.call = launched, launch.call.name
                 finding.details += [excerpt(unit, flaw)] * (flaw.span.file is None)
-            elif launched:
-                finding.related.append(Related(launched, f"`{launch.name}` is launched here"))
+            else:
+                finding.related += writer.related([(launch.call.site, f"`{launch.name}` is launched here")])
             yield (None if finding.location != launched else flaw.span), finding
         for message, call in self._unchecked.items():
             rule = rules.UNCHECKED
-            yield message, Finding(rule.name, rule.severity, rule.blame, message, location=writer.place(call.site))
-
-
-def summary(kernels: list[bool]) -> str:
-    partly = f", {kernels.count(False)} of them only in part or not at all" * (not all(kernels))
-    return f"{counted(len(kernels), 'kernel')} sanitized{partly}"
+            yield (
+                message,
+                Finding(rule.name, rule.severity, rule.blame, message, location=writer.kernels.place(call.site)),
+            )

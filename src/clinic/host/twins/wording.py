@@ -65,10 +65,11 @@ class _Words:
         message: str,
         help: str,
         *related: tuple[Span, str],
-        blame: Blame = "kernel",
+        blame: Blame | None = None,
         severity: Severity | None = None,
         hosts: Sequence[tuple[HostSite | None, str]] | None = None,
     ) -> Worded:
+        blame = blame or rule.blame
         flaw = Flaw(self.span(self.site), message, help, related, severity=severity or rule.severity, rule=rule.name)
         details = [Detail("work-item", self.grid.describe(self.entry.item))]
         return Worded(flaw, self.site[:2], blame, self.made() if hosts is None else hosts, details)
@@ -102,7 +103,7 @@ class _Words:
             and count < items
             and str(entry.offset // thing.element) == self.grid.name(entry.item)
         ):
-            help = f"the launch has {items} work-items: pass the length, and let those beyond it do nothing"
+            help = f"the launch has {items} work-items, so test the index against the length first"
         return self.said(rules.OUT_OF_BOUNDS, message, help)
 
     def stray(self) -> Worded:
@@ -110,17 +111,19 @@ class _Words:
         if name:
             help = f"pass a buffer, or test `{name}` before using it"
             hosts = [(self.bound.set_at, f"`{name}` is set to NULL here")]
-            return self.said(
-                rules.STRAY_POINTER, f"{start} through `{name}`, which is NULL", help, blame="host", hosts=hosts
-            )
+            return self.said(rules.STRAY_POINTER, f"{start} through `{name}`, which is NULL", help, hosts=hosts)
         if self.entry.a < _LOW_ADDRESSES and Mode.LOCAL not in self.site.mode:
             return self.said(
-                rules.STRAY_POINTER, f"{start} through a NULL pointer", "test it first, or set it", hosts=()
+                rules.STRAY_POINTER,
+                f"{start} through a NULL pointer",
+                "test it first, or set it",
+                blame="kernel",
+                hosts=(),
             )
         places = "local arrays" if Mode.LOCAL in self.site.mode else "buffers"
         message = f"{start} at address {self.entry.a:#x}, which lies in none of the kernel's {places}"
         help = "if the pointer was stored by the host, store an index instead; otherwise it has left its object"
-        return self.said(rules.STRAY_POINTER, message, help, hosts=())
+        return self.said(rules.STRAY_POINTER, message, help, blame="kernel", hosts=())
 
     def misuse(self) -> Worded:
         entry, site = self.entry, self.site
@@ -170,7 +173,7 @@ class _Words:
         elif space in code.unfenced:
             severity, help = (
                 "warning",
-                f"if a barrier lies between the two, add `CLK_{space.upper()}_MEM_FENCE` to its flags; otherwise {help}",
+                f"if a barrier lies between the two, its flags lack {space} memory; if not, {help}",
             )
         if harmless := self._why_harmless(first, second, entries):
             severity, message = "note", f"{message}; {harmless}"

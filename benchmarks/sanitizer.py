@@ -1,0 +1,134 @@
+"""What `clinic run --sanitize` costs, and what it makes of programs that nobody here wrote.
+
+python benchmarks/sanitizer.py kernels [--power 18] [--no-oclgrind]
+python benchmarks/sanitizer.py piglit [NAME…]
+python benchmarks/sanitizer.py programs COMMAND…
+python benchmarks/sanitizer.py darktable --darktable FOLDER
+
+They run on the first driver that the environment lists.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pyopencl as cl
+
+import clinic
+from clinic.kernel.frontend import FrontEnd
+from clinic.kernel.model import Dialect, Unit
+from clinic.sanitizer.expansion import Expansion
+from clinic.sanitizer.instrument import instrument
+from clinic.sanitizer.model import CHECKS, Instrumented, Request
+
+OCLGRIND = {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "OCLGRIND_DATA_RACES": "1"}
+
+
+def bare(command, **variables):
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=False)
+    return done.stdout.decode(errors="replace")
+
+
+def sanitized(command, checks=()):
+    with tempfile.TemporaryFile() as output:
+        report = clinic.run(
+            command, sanitize=True, checks=checks, triage=False, stdout=output, stderr=subprocess.DEVNULL
+        )
+        output.seek(0)
+        return output.read().decode(errors="replace"), report
+
+
+def kernels(options):
+    command = [sys.executable, Path(__file__).with_name("kernels.py"), str(options.power)]
+    columns = {"plain": json.loads(bare([*command, "15"]))}
+    for title, checks in (("bounds", ["bounds"]), ("all", ())):
+        output, report = sanitized([*command, "15"], checks)
+        assert report.verdict == "clean", clinic.render(report)
+        columns[title] = json.loads(output)
+    if options.oclgrind:
+        columns["oclgrind"] = json.loads(bare([*command, "1"], **OCLGRIND))
+    for name, plain in columns["plain"].items():
+        parts = [f"{title} {1e3 * times[name]:.3f} ms ({times[name] / plain:.2f}×)" for title, times in columns.items()]
+        lead = (
+            f"; {columns['oclgrind'][name] / columns['all'][name]:.0f}× less than Oclgrind" if options.oclgrind else ""
+        )
+        print(f"{name:11} {', '.join(parts)}{lead}")
+
+
+def compare(commands, outcome):
+    totals = Counter()
+    for command in commands:
+        start = time.perf_counter()
+        alone, middle = outcome(bare(command)), time.perf_counter()
+        output, report = sanitized(command)
+        is_same, count = alone == outcome(output), report.sanitized
+        totals.update(programs=1, same=is_same, kernels=count.kernels, fully=count.fully)
+        times = f"{middle - start:.1f} s bare, {time.perf_counter() - middle:.1f} s sanitized"
+        print(
+            f"{Path(command[-1]).name}: {'same' if is_same else 'DIFFERENT'}, {count.fully} of {count.kernels}, {times}"
+        )
+        for finding in report.findings:
+            if finding.severity != "note" or finding.rule in ("kernel-unchecked", "internal-error"):
+                totals[f"{finding.severity} {finding.rule}"] += 1
+                print(
+                    "  "
+                    + clinic.render(clinic.Report("", "", [finding])).rpartition("verdict")[0].replace("\n", "\n  ")
+                )
+        sys.stdout.flush()
+    print(dict(totals))
+
+
+def piglit(options):
+    folder = next(Path("/usr/lib").glob("*/piglit"))
+    files = sorted(file for file in folder.glob("tests/cl/program/execute/**/*.*") if file.suffix != ".inc")
+    chosen = [file for file in files if not options.names or file.stem in options.names]
+    os.environ["PIGLIT_SOURCE_DIR"] = str(folder)
+    compare([[folder / "bin/cl-program-tester", file] for file in chosen], lambda text: re.findall("PIGLIT: .*", text))
+
+
+def programs(options):
+    compare(map(shlex.split, options.names), lambda text: re.sub(r"0x[0-9a-f]{8,}|\d+\.\d+s?( \([\d:]+\))?", "", text))
+
+
+def darktable(options):
+    """Its kernels are instrumented and built, but not run."""
+    context, totals = cl.create_some_context(interactive=False), Counter()
+    device = context.devices[0]
+    dialect = Dialect((1, 2), device.address_bits, tuple(device.extensions.split()))
+    with closing(FrontEnd()) as front_end:
+        for file in sorted(options.darktable.glob("*.cl")):
+            unit = Unit(file.read_bytes(), "-cl-fast-relaxed-math -DAMD=1", str(options.darktable), dialect)
+            expansion = Expansion.of(unit)
+            for name in front_end.signatures(unit).result():
+                code = front_end.on_tree(
+                    instrument, expansion.unit, Request(name, frozenset(CHECKS), None, expansion.start)
+                )
+                try:
+                    problem = code.gaps if isinstance(code, Instrumented) else code or "the front end gave up"
+                    problem or cl.Program(context, code.source).build("-w", cache_dir=False)
+                except cl.Error as error:
+                    problem = str(error)
+                totals.update(kernels=1, fully=not problem)
+                if problem:
+                    print(f"{file.name}: {name}: {problem}", flush=True)
+    print(dict(totals))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["kernels", "piglit", "programs", "darktable"])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--power", type=int, default=18, help="the kernels run on 2 to this power of elements")
+    parser.add_argument("--oclgrind", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--darktable", type=Path)
+    given = parser.parse_args()
+    globals()[given.part](given)
