@@ -32,7 +32,7 @@ def put(node: Node, new: str) -> Edit:
 
 
 def is_expression(node: Node) -> bool:
-    return K.IMPLICIT <= node.kind < K.LABEL
+    return K.IMPLICIT <= node.kind < K.ATTRIBUTED
 
 
 def _is_transparent(node: Node) -> bool:

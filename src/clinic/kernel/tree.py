@@ -1,5 +1,6 @@
 """A source as a typed tree. A declaration is walked once, when it is first needed, and a node is asked about lazily."""
 
+import itertools
 import os
 import re
 from collections import defaultdict
@@ -25,6 +26,7 @@ class K:
     IMPLICIT, NAME, MEMBER, CALL, BLOCK, INTEGER, FLOAT, STRING = 100, 101, 102, 103, 105, 106, 107, 109
     PARENTHESES, UNARY, SUBSCRIPT, BINARY, COMPOUND_ASSIGNMENT, CONDITIONAL, CAST = range(111, 118)
     COMPOUND_LITERAL, INITIALISERS, SIZEOF = 118, 119, 136
+    ATTRIBUTED = 200  # a loop with `#pragma unroll`
     LABEL, COMPOUND, CASE, DEFAULT, IF, SWITCH, WHILE, DO, FOR, GOTO = range(201, 211)
     CONTINUE, BREAK, RETURN, ASSEMBLY, DECLARATIONS = 212, 213, 214, 215, 231
 
@@ -303,6 +305,12 @@ class Tree:
         return bool(clang.Location_isInSystemHeader(clang.getCursorLocation(cursor)))
 
     def is_defined(self, cursor: Cursor) -> bool:
+        """A variable that is not `extern` is, even without an initialiser."""
+        if cursor.kind == K.VARIABLE:
+            name = text(clang.getCursorSpelling(cursor))
+            alike = (c for c in self.top_level if c.kind == K.VARIABLE and text(clang.getCursorSpelling(c)) == name)
+            if not all(map(clang.Cursor_hasVarDeclExternalStorage, itertools.chain([cursor], alike))):
+                return True
         return bool(clang.getCursorDefinition(cursor).kind == cursor.kind)
 
     @cached_property

@@ -88,7 +88,7 @@ class _Run:
             self.rejoin(node, before)
         elif kind in (K.RETURN, K.BREAK, K.CONTINUE, K.GOTO):
             self.jump(node)
-        elif K.IMPLICIT <= kind < K.LABEL - 1:
+        elif K.IMPLICIT <= kind < K.ATTRIBUTED:
             self.value(node)
         else:
             if kind == K.LABEL:

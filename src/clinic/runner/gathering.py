@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,12 @@ class Gathering:
     """Gathers what the supervisor's threads conclude, each about one process."""
 
     def __init__(
-        self, pid: int, setting: Setting, on_break: Callable[[Finding], None] | None, checks: frozenset[str]
+        self,
+        pid: int,
+        setting: Setting,
+        on_break: Callable[[Finding], None] | None,
+        checks: frozenset[str],
+        environment: Mapping[str, str],
     ) -> None:
         self.findings: list[tuple[object, Finding]] = []
         self.calls = 0
@@ -55,7 +60,7 @@ class Gathering:
         if checks:
             from clinic.runner.sanitizing import Sanitizing
 
-            self._sanitizing = Sanitizing(checks)
+            self._sanitizing = Sanitizing(checks, environment)
 
     def close(self) -> None:
         if self._sanitizing:

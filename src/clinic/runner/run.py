@@ -114,7 +114,7 @@ def run(
             from clinic.runner.gathering import Gathering  # the rules load while the program does
 
             rules = _rules((), ()) if rules is None else rules
-            state = Gathering(child.pid, setting, on_break, checks)
+            state = Gathering(child.pid, setting, on_break, checks, base)
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
             supervisor = state.supervise(

@@ -1,13 +1,26 @@
 """Joins what the sanitizer has found to the rest of a run's findings."""
 
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+
+from clinic.errors import ClinicError
 from clinic.findings.model import Finding, Location, Related, Report, Sanitized
 from clinic.findings.words import counted
+from clinic.host.builds import Parsed
 from clinic.host.conclusion import Writer
 from clinic.host.postmortem import CRASH, Death
 from clinic.host.process import Process
 from clinic.host.twins.sanitizer import Sanitizer
+from clinic.kernel.edits import encoded
 from clinic.kernel.frontend import FrontEnd
+from clinic.runner.suspects import compiler_of
 from clinic.sanitizer import rules
+from clinic.sanitizer.model import Instrumented
+from clinic.targets import quirks
+from clinic.targets.driver_compiler import DriverCompiler
+from clinic.targets.drivers import driver_of
+from clinic.targets.model import Job
 
 Found = list[tuple[object, Finding]]
 
@@ -43,7 +56,10 @@ def _absorbs(seen: Finding, other: Finding) -> bool:
 
 
 class Sanitizing:
-    def __init__(self, checks: frozenset[str]) -> None:
+    def __init__(self, checks: frozenset[str], environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._turn = threading.Lock()
+        self._compilers: dict[tuple[str, str], DriverCompiler | None] = {}
         self._checks = checks
         self._front_end = FrontEnd()  # the run's own is busy with the kernel rules
         self._front_end.warm_up()
@@ -51,9 +67,23 @@ class Sanitizing:
 
     def close(self) -> None:
         self._front_end.close()
+        for compiler in filter(None, self._compilers.values()):
+            compiler.close()
+
+    def _survives(self, parsed: Parsed, code: Instrumented, options: str) -> bool:
+        """A twin must not take the program down, so a worker builds it first."""
+        if driver_of(parsed.library) in quirks.SLOW_TO_TRY and not code.has_votes:
+            return True
+        with self._turn, suppress(ClinicError):  # a driver that does not work in a worker cannot be tried
+            if (key := (parsed.library, parsed.device_name)) not in self._compilers:
+                self._compilers[key] = None
+                self._compilers[key] = compiler_of(parsed, self._environment)
+            if compiler := self._compilers[key]:
+                return not compiler.build(Job(encoded(code.source), options)).failure
+        return True
 
     def for_process(self, process: Process) -> Sanitizer:
-        return Sanitizer(process, self._checks, self._front_end)
+        return Sanitizer(process, self._checks, self._front_end, self._survives)
 
     def joined(self, found: Found, sanitizer: Sanitizer, writer: Writer, death: Death | None) -> Found:
         sanitizer.close()

@@ -11,6 +11,7 @@ from clinic.kernel.options import joined, words_of
 from clinic.kernel.preprocess import preprocessed
 from clinic.kernel.sources import File
 
+_VARIADIC = "__cl_clang_variadic_functions"
 _MARKER = re.compile(r'# (\d+) ("(?:\\.|[^"\\])*")')
 _REINTERPRETATION = re.compile(
     r"\bas_(u?(?:char|short|int|long)|half|float|double)(\d*)(?=\s*\((?!\s*[-\d.][\w.]*\s*\)))"
@@ -22,7 +23,7 @@ class Expansion:
         self.original = original
         # `as_float` and its kin are macros, inside which libclang loses its place, so it is shown functions.
         names = {found[1] + found[2] for found in _REINTERPRETATION.finditer(marked)}
-        head = "#pragma OPENCL EXTENSION __cl_clang_variadic_functions : enable\n"
+        head = f"#pragma OPENCL EXTENSION {_VARIADIC} : enable\n"
         head += "".join(f"{name} __attribute__((overloadable)) aS_{name}(...);\n" for name in sorted(names))
         self.start = len(head)
         self._starts: list[int] = []
@@ -43,7 +44,9 @@ class Expansion:
         self.text = head + "".join(kept)
         options = joined(word for word in words_of(original.options) if not word.startswith(("-D", "-U", "-I")))
         shown = _REINTERPRETATION.sub(r"aS_\1\2", self.text)
-        self.unit = original._replace(source=encoded(shown), options=options, headers=())
+        extensions = original.dialect.extensions
+        dialect = original.dialect._replace(extensions=None if extensions is None else (*extensions, _VARIADIC))
+        self.unit = original._replace(source=encoded(shown), options=options, headers=(), dialect=dialect)
 
     @classmethod
     def of(cls, unit: Unit, macros: str = "") -> "Expansion | None":

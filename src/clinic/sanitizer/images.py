@@ -57,6 +57,7 @@ class Images:
         head += f"int {channel} = get_image_channel_data_type({variable.name}); "
         head += f"if (clinic_rarely({_WRONG[found[2]].format(channel)})) {report.format(Fault.MISUSE, channel, 0)} "
         lanes = [f"{at}.s{n}" if rest[0].type.is_vector else at for n in range(len(extents))]
+        lanes = [f"floor({each})" for each in lanes] if rest[0].type.scalar.is_float else lanes
         sizes = [f"(int)get_image_{extent}({variable.name})" for extent in extents]
         judged = len(extents) - bool(sampler and extents[-1] == "array_size")  # a sampler clamps the layer
         tests = " | ".join(f"({a} < 0) | ({a} >= {b})" for a, b in zip(lanes[:judged], sizes, strict=False))

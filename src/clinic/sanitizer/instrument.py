@@ -204,6 +204,7 @@ def instrument(tree: Tree, request: Request) -> Instrumented | Refusal:
         local_cells,
         twin.local_granule,
         twin.expressions.memory.proofs.needs_group,
+        bool(twin.votes),
         any("sub_group" in name or (has_atomics and _HANDSHAKE.fullmatch(name)) for name in names),
         frozenset(twin.expressions.builtins.unfenced),
         tuple((start, what) for what, start in writer.gaps.items()),

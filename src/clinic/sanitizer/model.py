@@ -108,6 +108,7 @@ class Instrumented(NamedTuple):
     local_cells: int  # for its own local variables
     local_granule: int
     needs_group: bool  # it is right only for the local size of the request
+    has_votes: bool  # it has barriers of its own, under conditions
     may_synchronise: bool  # by other means than barriers
     unfenced: frozenset[str]  # address spaces that one of its barriers leaves out
     gaps: tuple[tuple[int, str], ...]  # where something goes unchecked, and what

@@ -19,7 +19,6 @@ from clinic.sanitizer.writer import Writer
 
 _WAYS = {K.CONTINUE: 1, K.BREAK: 2, K.RETURN: 3}
 _CHOICES = (K.IF, K.SWITCH, *LOOPS)
-_ATTRIBUTED = 200  # a loop with `#pragma unroll`
 
 
 class Unsupported(Exception):
@@ -104,7 +103,7 @@ class _Voting:
     def _statement(self, node: Node, outer: str | None) -> Iterator[Edit]:
         writer, is_holding = self._writer, node in self._holding
         (start, end), label, was = self._syntax.whole(node), writer.name("end"), writer.name("was")
-        if node.parent and node.parent.kind == _ATTRIBUTED:
+        if node.parent and node.parent.kind == K.ATTRIBUTED:
             first = span(node.parent)[0]
             directive = writer.source.rfind("\n", 0, first) + 1
             start = directive if writer.source[directive : first + 1].lstrip().startswith("#") else first

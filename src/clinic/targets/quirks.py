@@ -18,6 +18,8 @@ QUICK_CRASHES = {"LLVM_DISABLE_SYMBOLIZATION": "1", "LLVM_DISABLE_CRASH_REPORT":
 COMPILE_AT_LAUNCH = ("pocl", "embedded", "rusticl", "clover")
 # Measured: on a CPU, these build in a forked child as they do in its parent. Launches need threads that it lacks.
 BUILD_AFTER_FORK = ("pocl", "embedded", "rusticl", "intel-cpu", "oclgrind")
+# Measured: these take a second for any build in a worker, which has no cache.
+SLOW_TO_TRY = ("pocl", "embedded")
 # Oclgrind reports on a kernel's mistakes where others run on, and takes thousands of times as long.
 INTERPRETERS = ("oclgrind",)
 # Drivers that give wrong results for what a kernel rule finds, so that nothing can be compared with them. Measured:

@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
+from clinic.host.builds import Parsed
 from clinic.host.objects import Device
 from clinic.host.twins.driver import Driver, Refused
 from clinic.kernel import macros
@@ -28,10 +30,15 @@ class Twin(NamedTuple):
     expansion: Expansion
 
 
+# Whether a driver's compiler lives through a twin with these options, tried outside the program.
+Trial = Callable[[Parsed, Instrumented, str], bool]
+
+
 class Instrumenter:
     """What does not depend on the context, so that a process finds it out once."""
 
-    def __init__(self, front_end: FrontEnd) -> None:
+    def __init__(self, front_end: FrontEnd, trial: Trial) -> None:
+        self.trial = trial
         self._front_end = front_end
         self._macros: dict[tuple[str, str, tuple[str, ...]], str] = {}
         self._expansions: dict[tuple[Unit, str], Expansion | None] = {}
@@ -91,7 +98,7 @@ class Twins:
         self._instrumenter = instrumenter
         self._built: dict[tuple[str, str], int | str] = {}  # a handle, or why there is none
 
-    def of(self, unit: Unit, name: str, checks: frozenset[str], group: tuple[int, ...] | None) -> Twin:
+    def of(self, parsed: Parsed, unit: Unit, name: str, checks: frozenset[str], group: tuple[int, ...] | None) -> Twin:
         """Raises `Refused`."""
         expansion = self._instrumenter.expansion(unit, self._device, self._driver)
         code = self._instrumenter.code(expansion, Request(name, checks, group, expansion.start))
@@ -102,6 +109,8 @@ class Twins:
             if len(self._built) >= _MOST_KEPT:
                 self.close()
             try:
+                if not self._instrumenter.trial(parsed, code, options):
+                    raise Refused("the driver's compiler crashes or hangs on the instrumented kernel")
                 self._built[key] = self._driver.kernel(encoded(code.source), options, name)
             except Refused as refused:
                 self._built[key] = str(refused)

@@ -2,14 +2,15 @@
 
 from clinic.api.types import Kind
 from clinic.guard.layout import State
-from clinic.host.call import Call, Site
+from clinic.host.builds import Parsed
+from clinic.host.call import Call
 from clinic.host.held import HeldCall
 from clinic.host.kernels import Kernel
 from clinic.host.objects import Device
 from clinic.host.places import is_guard
 from clinic.host.process import Process
 from clinic.host.twins.arguments import Arguments
-from clinic.host.twins.building import Instrumenter
+from clinic.host.twins.building import Instrumenter, Trial
 from clinic.host.twins.driver import Refused
 from clinic.host.twins.launching import Bench
 from clinic.host.twins.tally import Tally
@@ -24,12 +25,12 @@ _MANY_PENDING = 64
 
 
 class Sanitizer:
-    def __init__(self, process: Process, checks: frozenset[str], front_end: FrontEnd) -> None:
+    def __init__(self, process: Process, checks: frozenset[str], front_end: FrontEnd, trial: Trial) -> None:
         self.tally = Tally(process, checks)
         self.is_at_work = False  # on a twin, so that a crash now is not the program's
         self._process = process
         self._checks = checks
-        self._instrumenter = Instrumenter(front_end)
+        self._instrumenter = Instrumenter(front_end, trial)
         self._arguments = Arguments()
         self._written = Written()
         self._benches: dict[tuple[int, int], Bench] = {}  # by the ids of the context and the device
@@ -77,7 +78,7 @@ class Sanitizer:
         frames = [is_guard(frame.file) for frame in self._process.region.stack(call.site.native).native]
         return False in frames and any(frames[frames.index(False) :])
 
-    def _source(self, call: HeldCall, kernel: Kernel, device: Device) -> tuple[Unit, list[Site]]:
+    def _source(self, call: HeldCall, kernel: Kernel, device: Device) -> tuple[Parsed, Unit]:
         if self._is_in_callback(call):
             raise Refused("it is launched from a callback")
         if self._process.region.header.blind:
@@ -93,12 +94,12 @@ class Sanitizer:
         if not build or not sources:
             raise Refused("its program was not built from source")
         unit, remedy = sources[0].unit, build.remedy
-        return unit._replace(source=remedy.source, options=remedy.options) if remedy else unit, sources[0].sites
+        return sources[0], unit._replace(source=remedy.source, options=remedy.options) if remedy else unit
 
     def _launch(self, call: HeldCall, kernel: Kernel, device: Device) -> frozenset[str] | None:
         """With as many checks as the device allows, which it gives. None if it has launched nothing."""
         try:
-            unit, sites = self._source(call, kernel, device)
+            parsed, unit = self._source(call, kernel, device)
         except Refused as refused:
             self.tally.add_unchecked(call, kernel.name, str(refused))
             return None
@@ -111,8 +112,8 @@ class Sanitizer:
         written = None if self._process.region.header.unseen_writes else self._written
         for checks in filter(None, dict.fromkeys([self._checks, self._checks - SHADOWED - {"barriers"}])):
             try:
-                twin = bench.twins.of(unit, kernel.name, checks, group)
-                gaps = bench.launch(call, twin, self._arguments, written, sites)
+                twin = bench.twins.of(parsed, unit, kernel.name, checks, group)
+                gaps = bench.launch(call, twin, self._arguments, written, parsed.sites)
             except Refused as refused:
                 reason = reason or str(refused)
                 continue

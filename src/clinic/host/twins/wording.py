@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from clinic.api import constants as cl
+from clinic.api.images import Format
 from clinic.findings.model import Blame, Detail, Severity
 from clinic.findings.rules import Rule
 from clinic.findings.words import counted
@@ -200,7 +200,7 @@ class _Words:
     def image(self) -> Worded:
         entry, site, name = self.entry, self.site, self.object.name
         if entry.fault == Fault.MISUSE:
-            channel = cl.enum_name(entry.a)
+            channel = Format(0, entry.a).type_name
             suffix = "ui" if "UNSIGNED_INT" in channel else "i" if "SIGNED_INT" in channel else "f"
             right = site.what.partition("_")[0] + f"_image{suffix}"
             return self.said(
