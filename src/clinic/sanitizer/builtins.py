@@ -62,7 +62,8 @@ class Builtins:
         arguments = ", ".join([_BOTH if self._memory.has_shadows else given, *map(writer.text, rest)])
         meets = f"clinic_meets(clinic, {writer.site(node, 'barrier', what=name)})"
         head = f"uint {fences} = {writer.text(known)};"
-        return f"({{ {head} if ({meets}) {name}({arguments}); clinic_tick(clinic, {fences}); }})"
+        otherwise = writer.exits.get(node, ";")
+        return f"({{ {head} if ({meets}) {name}({arguments}); else {otherwise} clinic_tick(clinic, {fences}); }})"
 
     def _access(self, node: Node, argument: Node, pointer: str, mode: Mode, name: str, **facts: int) -> Access:
         """Of what a pointer among the arguments leads to."""

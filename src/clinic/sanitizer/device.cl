@@ -5,6 +5,12 @@
 #define clinic_rarely(truth) __builtin_expect((truth) != 0, 0)
 #define CLINIC_INLINE static inline __attribute__((always_inline))
 #define CLINIC_APART static __attribute__((noinline))
+/* With many sites, inlining everything would take the compiler many seconds. */
+#if CLINIC_IS_LARGE
+#define CLINIC_CHECK CLINIC_APART
+#else
+#define CLINIC_CHECK CLINIC_INLINE
+#endif
 #define CLINIC_SHADOWED (CLINIC_RACES || CLINIC_UNINITIALISED)
 
 /* The object that a pointer came from. */
@@ -103,12 +109,12 @@ CLINIC_APART void clinic_enter(global ulong *table, ulong item, ulong shape, uin
 
 #if CLINIC_LOST
 /* A pointer that is stored in memory leaves its origin here, under its value. */
-CLINIC_INLINE void clinic_keep(private clinic_state *s, ulong value, clinic_origin origin) {
+CLINIC_APART void clinic_keep(private clinic_state *s, ulong value, clinic_origin origin) {
     uint at = s->keeps++ % 8;
     s->kept_values[at] = value, s->kept[at] = origin;
 }
 
-static clinic_origin clinic_recall(private clinic_state *s, ulong value) {
+CLINIC_APART clinic_origin clinic_recall(private clinic_state *s, ulong value) {
     clinic_origin found = clinic_lost;
     for (uint i = 0, seen = 0; CLINIC_KEEPS && i < min(s->keeps, 8u); i++) {
         if (s->kept_values[i] != value) continue;
@@ -120,7 +126,7 @@ static clinic_origin clinic_recall(private clinic_state *s, ulong value) {
 }
 
 /* The object that holds an address, and of several the one that reaches furthest. */
-static clinic_origin clinic_find(private clinic_state *s, ulong address, uint mode) {
+CLINIC_APART clinic_origin clinic_find(private clinic_state *s, ulong address, uint mode) {
     bool is_local = mode & CLINIC_MODE_LOCAL;
     bool is_strict = is_local || (mode & CLINIC_MODE_GLOBAL && s->flags & CLINIC_FLAG_STRICT);
     clinic_origin found = clinic_null;
@@ -136,8 +142,13 @@ static clinic_origin clinic_find(private clinic_state *s, ulong address, uint mo
 #endif
 
 /* Whether an access may go ahead. */
-CLINIC_INLINE bool clinic_may(private clinic_state *s, private clinic_origin *o, ulong address, ulong size,
-                              uint alignment, uint mode, uint site) {
+#if CLINIC_IS_LARGE && CLINIC_SHADOWED
+CLINIC_APART
+#else
+CLINIC_INLINE
+#endif
+bool clinic_may(private clinic_state *s, private clinic_origin *o, ulong address, ulong size, uint alignment,
+                uint mode, uint site) {
     if (mode & CLINIC_MODE_PROVED) return true;
 #if CLINIC_LOST
     if (o->flags & CLINIC_FLAG_LOST) *o = clinic_find(s, address, mode);
@@ -180,7 +191,7 @@ CLINIC_INLINE void clinic_race(private clinic_state *s, private clinic_origin *o
     clinic_report(s, site, is_harmless ? CLINIC_FAULT_SAME_VALUE : CLINIC_FAULT_RACE, o->object, at << o->shift, theirs);
 }
 
-CLINIC_INLINE void clinic_read(private clinic_state *s, private clinic_origin *o, ulong address, uint size, uint mode,
+CLINIC_CHECK void clinic_read(private clinic_state *s, private clinic_origin *o, ulong address, uint size, uint mode,
                                uint site) {
     ulong offset = address - o->base;
     uint is_written = !(CLINIC_UNINITIALISED && (o->written || o->flags & CLINIC_FLAG_LOCAL && o->cells));
@@ -210,7 +221,7 @@ CLINIC_INLINE void clinic_read(private clinic_state *s, private clinic_origin *o
 #endif
 
 /* `old` and `new` are the values, or NULL. `used` has a bit for each of the first 64 bytes that is no padding. */
-CLINIC_INLINE void clinic_write(private clinic_state *s, private clinic_origin *o, ulong address, uint size, uint mode,
+CLINIC_CHECK void clinic_write(private clinic_state *s, private clinic_origin *o, ulong address, uint size, uint mode,
                                 uint site, private const uchar *old, private const uchar *new, ulong used) {
     ulong offset = address - o->base;
     for (uint i = 0; CLINIC_UNINITIALISED && o->written && i < size; i++) o->written[offset + i] = 1;

@@ -15,6 +15,9 @@ from clinic.sanitizer.origins import Origin, Origins, is_pointer
 from clinic.sanitizer.votes import votes
 from clinic.sanitizer.writer import Writer
 
+_MANY_SITES = 12
+# This keeps Intel's CPU compiler from vectorizing, which for a twin is slow, gains nothing and sometimes crashes.
+_NO_VECTORIZING = " __attribute__((vec_type_hint(float4))) "
 _LIBRARY = Path(__file__).with_name("device.cl")
 _DIRECTIVE = re.compile(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+OPENCL.*")
 _LINKAGE = re.compile(
@@ -114,6 +117,8 @@ class _Twin:
             lines = re.sub(r"(?m)^[ \t]*#.*", lambda found: "#" * len(found[0]), text[start : name.start])
             first = start + lines.rfind("#") + 1
             yield Edit(first, name.start, "\nstatic " + _LINKAGE.sub("", text[first : name.start]))
+        elif not any("sub_group" in each for each in function.builtins):  # their size is the vectors' there
+            yield Edit(name.start, name.start, _NO_VECTORIZING)
         opening = text.index("(", name.end)
         for token in TOKEN.finditer(text, opening):
             depth += (token[0] == "(") - (token[0] == ")")
@@ -161,6 +166,7 @@ class _Twin:
             values[f"CELL_{self.origins.number(variable)}"] = cells
             cells += variable.type.size // self.local_granule + 1
         values |= {
+            "IS_LARGE": int(len(self.expressions.memory.touches) > _MANY_SITES),
             "FAULTS": len(Fault),
             "LOST": int(self.origins.has_lost),
             "KEEPS": int(self.origins.may_keep),

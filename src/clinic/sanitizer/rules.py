@@ -192,7 +192,7 @@ BARRIER = _rule(
     """Some work-items of a group reach a barrier, and others do not.
 
     A GPU may hang there, and a CPU driver may run the wrong code for some of them. Under `--sanitize` nobody waits at
-    such a barrier.
+    such a barrier, and those who reach it may leave the function there.
 
     Bad:
         kernel void k(global int *out, global const int *in) {

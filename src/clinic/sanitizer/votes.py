@@ -14,6 +14,7 @@ from clinic.kernel.syntax import LOOPS, Syntax, is_expression, span, value_type
 from clinic.kernel.tree import Function, K, Node
 from clinic.kernel.uniformity import scope_of
 from clinic.sanitizer.builtins import BARRIERS
+from clinic.sanitizer.memory import zero
 from clinic.sanitizer.varying import Varying, condition_of, controls
 from clinic.sanitizer.writer import Writer
 
@@ -51,7 +52,22 @@ class _Voting:
                 if above is scope_of(jump):
                     break
                 self._leaving[above].append(jump)
-        self._result = ""
+        self._voting: set[Node] = set()  # the statements with a vote inside
+        self._type = function.node.tree.type(clang.getCursorResultType(function.node.cursor))
+        self._result = " clinic_result" * (self._type.base != "void")
+
+    def note_exits(self) -> None:
+        """Outside the statements with votes, a barrier that is not met ends the function.
+
+        PoCL copies all the code behind a barrier that can be skipped, so a few of those would take it minutes.
+        """
+        if self._result:
+            self._writer.prologues[self._function].append(
+                f"{value_type(self._type)}{self._result} = {zero(self._type)};"
+            )
+        for call in self._calls:
+            if self._voting.isdisjoint(list(call.ancestors())[:-2]):
+                self._writer.exits[call] = f"return{self._result};"
 
     def _skips(self, jump: Node) -> bool:
         if jump.kind != K.RETURN:
@@ -69,12 +85,7 @@ class _Voting:
             is_in_expression = node.kind in (*_CHOICES, *_WAYS) and any(map(is_expression, node.ancestors()))
             if is_in_expression or node.kind in (K.GOTO, K.SWITCH) or (node in doubtful and is_expression(node)):
                 raise Unsupported(node)
-        prologue = self._writer.prologues[function]
-        prologue.append("uint clinic_way = 0;")
-        result = function.node.tree.type(clang.getCursorResultType(function.node.cursor))
-        if result.base != "void":
-            self._result = " clinic_result"
-            prologue.append(f"{value_type(result)}{self._result};")
+        self._writer.prologues[function].append("uint clinic_way = 0;")
         return list(self._inside(function.body, None, is_open=True))
 
     def _inside(self, node: Node, label: str | None, *, is_open: bool) -> Iterator[Edit]:
@@ -98,6 +109,7 @@ class _Voting:
             yield Edit(start, end, "{" + onward)
 
     def _vote(self, way: str, place: Node) -> str:
+        self._voting.update(place.ancestors())
         return f"clinic_vote(clinic, {way}, {self._writer.site(place, 'branch')})"
 
     def _statement(self, node: Node, outer: str | None) -> Iterator[Edit]:
@@ -143,10 +155,12 @@ def votes(writer: Writer) -> list[Edit]:
     if "barriers" not in writer.checks or not waits(writer.kernel):
         return []
     syntax, varying = Syntax(writer.tree), Varying(writer.functions)
+    votings = [_Voting(writer, syntax, varying, each) for each in writer.functions if waits(each)]
     try:
-        return [
-            edit for each in writer.functions if waits(each) for edit in _Voting(writer, syntax, varying, each).edits()
-        ]
+        edits = [edit for each in votings for edit in each.edits()]
     except Unsupported as unsupported:
         writer.gap(unsupported.args[0], "whether all reach its barriers, under a `switch`, a `goto` or an operator")
         return []
+    for each in votings if edits else ():
+        each.note_exits()
+    return edits

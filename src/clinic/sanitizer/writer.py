@@ -30,6 +30,7 @@ class Writer:
         self.objects = [Object("", "")]
         self.gaps: dict[str, int] = {}
         self.prologues: dict[Function, list[str]] = defaultdict(list)
+        self.exits: dict[Node, str] = {}  # what a work-item does at a barrier that it cannot wait at
         self.rewrite: Callable[[Node], Rewritten] = lambda node: None
         self._rewritten: dict[Key, Rewritten] = {}
         self._numbers = itertools.count()

@@ -14,5 +14,5 @@ kernel void spaces(global int *data, global atomic_int *fresh, int n) {
     sum += counters[n]; // access-out-of-bounds
     atomic_store(fresh + get_global_id(0), sum);
     sum += atomic_fetch_add_explicit(fresh + get_global_id(0), 1, memory_order_relaxed);
-    data[get_global_id(0)] = sum + work_group_reduce_add(lane);
+    data[get_global_id(0)] = sum;
 }

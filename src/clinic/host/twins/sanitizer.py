@@ -110,7 +110,8 @@ class Sanitizer:
             self._collect()
         group = (call.words("local_work_size") if "work_dim" in call else (1,)) or None
         written = None if self._process.region.header.unseen_writes else self._written
-        for checks in filter(None, dict.fromkeys([self._checks, self._checks - SHADOWED - {"barriers"}])):
+        fewer = self._checks - {"barriers"}
+        for checks in filter(None, dict.fromkeys([self._checks, fewer, self._checks - SHADOWED, fewer - SHADOWED])):
             try:
                 twin = bench.twins.of(parsed, unit, kernel.name, checks, group)
                 gaps = bench.launch(call, twin, self._arguments, written, parsed.sites)
