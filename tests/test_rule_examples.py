@@ -7,7 +7,8 @@ import clinic
 import clinic.manual
 from clinic.findings.rules import RULES
 
-WITH_EXAMPLES = [rule for rule in RULES.values() if rule.documentation.bad and not rule.is_kernels]
+HOSTS = [rule for rule in RULES.values() if not (rule.is_kernels or rule.is_targets or rule.is_sanitizers)]
+WITH_EXAMPLES = [rule for rule in HOSTS if rule.documentation.bad]
 
 # These need another driver or another kind of run, so they have tests of their own.
 WITHOUT_EXAMPLES = {
@@ -63,9 +64,7 @@ def run_example(bench, rule, code):
 
 
 def test_only_the_listed_rules_lack_examples():
-    assert {rule.name for rule in RULES.values() if not rule.is_kernels and not rule.is_targets} - {
-        rule.name for rule in WITH_EXAMPLES
-    } == WITHOUT_EXAMPLES
+    assert {rule.name for rule in HOSTS} - {rule.name for rule in WITH_EXAMPLES} == WITHOUT_EXAMPLES
 
 
 @pytest.mark.parametrize("rule", WITH_EXAMPLES, ids=lambda rule: rule.name)

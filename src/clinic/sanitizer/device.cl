@@ -141,28 +141,29 @@ CLINIC_APART clinic_origin clinic_find(private clinic_state *s, ulong address, u
 }
 #endif
 
-/* Whether an access may go ahead. */
+/* Whether an access may go ahead. It starts `skew` bytes into the vector that must be aligned. */
 #if CLINIC_IS_LARGE && CLINIC_SHADOWED
 CLINIC_APART
 #else
 CLINIC_INLINE
 #endif
 bool clinic_may(private clinic_state *s, private clinic_origin *o, ulong address, ulong size, uint alignment,
-                uint mode, uint site) {
+                uint skew, uint mode, uint site) {
     if (mode & CLINIC_MODE_PROVED) return true;
 #if CLINIC_LOST
     if (o->flags & CLINIC_FLAG_LOST) *o = clinic_find(s, address, mode);
 #endif
     ulong offset = address - o->base;
     bool is_outside = offset >= (o->size >= size ? o->size - size + 1 : 0);
-    uint misuse = (CLINIC_ACCESS ? o->flags & mode & 3 : 0) | (CLINIC_ALIGNMENT && address & (alignment - 1)) << 2;
+    uint misuse = CLINIC_ACCESS ? o->flags & mode & 3 : 0;
+    misuse |= (CLINIC_ALIGNMENT && (address - skew) & (alignment - 1)) << 2;
     if (!clinic_rarely((CLINIC_BOUNDS & is_outside) | misuse)) {
         if (is_outside) o->cells = 0, o->written = 0;
         return true;
     }
     is_outside &= CLINIC_BOUNDS;
     clinic_report(s, site, is_outside ? CLINIC_FAULT_OUTSIDE : CLINIC_FAULT_MISUSE, o->object, offset,
-                  is_outside ? size : misuse | address << 8);
+                  is_outside ? size : misuse | (address - skew) << 8);
     o->cells = 0, o->written = 0;
     return !is_outside && misuse == CLINIC_FLAG_NO_READ;
 }

@@ -78,11 +78,11 @@ class Memory:
         mode |= _SPACES.get(space, Mode(0))
         is_copy = mode & (Mode.READ | Mode.WRITE) == Mode.READ and self._is_copied(node)
         facts = {"size": size, "alignment": alignment, "what": what, "is_volatile": is_volatile, "is_copy": is_copy}
-        site = self._writer.site(node, "memory", mode=mode, **facts)
-        a, o, alignment = f"clinic_a{site}", f"clinic_b{site}", min(alignment, offset & -offset or alignment)
-        self.touches.append(Touch(origin.sources, space, Mode.WRITE in mode, min(size & -size, alignment, 16)))
+        site = self._writer.site(node, "memory", mode=mode, skew=offset, **facts)
+        a, o, edges = f"clinic_a{site}", f"clinic_b{site}", size | alignment | offset | 16
+        self.touches.append(Touch(origin.sources, space, Mode.WRITE in mode, edges & -edges))
         address = f"clinic_address({a})" + f" + {offset}" * bool(offset)
-        may = f"clinic_may(clinic, &{o}, {address}, {size}, {alignment}, {mode:d}, {site})"
+        may = f"clinic_may(clinic, &{o}, {address}, {size}, {alignment}, {offset}, {mode:d}, {site})"
         head = f"clinic_let {a} = {pointer}; clinic_origin {o} = {origin.text};"
         return Access(site, a, o, head, address, size, may, mode, self.has_shadows and space in SHARED)
 

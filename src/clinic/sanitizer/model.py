@@ -73,6 +73,7 @@ class Site(NamedTuple):
     mode: Mode = Mode(0)
     size: int = 0  # of the access
     alignment: int = 1
+    skew: int = 0  # how far into a vector it starts
     what: str = ""  # its type, or the built-in function
     is_volatile: bool = False
     is_copy: bool = False  # what it reads is only moved elsewhere

@@ -138,7 +138,7 @@ class _Words:
             )
         needs = f"must be aligned to {site.alignment} bytes, and is {(entry.b >> 8) % site.alignment} off"
         message = f"{self.who} {_verb(site)} at {where}, where `{site.what}` {needs}"
-        if self.bound.made_at and ((entry.b >> 8) - entry.offset) % site.alignment:
+        if self.bound.made_at and ((entry.b >> 8) + site.skew - entry.offset) % site.alignment:
             help = f"the {self.bound.noun} itself starts at such an address: align the host memory that it uses"
             return self.said(rules.MISALIGNED, message, help, blame="host")
         return self.said(rules.MISALIGNED, message, "use `vloadn` and `vstoren`, or pad the data so that it is aligned")

@@ -1,0 +1,150 @@
+"""The host's side of `--sanitize`: the program cannot tell, and what it writes counts."""
+
+import random
+import textwrap
+
+from support import alarms, assert_clean, notes, only, rules
+
+from clinic.host.twins.written import _Shadow
+
+LAUNCH = "#define LAUNCH(q, k, n, ...) EXPECT(!clEnqueueNDRangeKernel(q, k, 1, NULL, &(size_t){n}, NULL, __VA_ARGS__))"
+
+
+def test_the_program_cannot_tell(any_bench):
+    code = """
+        static char text[1 << 20], *binary = text;
+        cl_uint number;
+        cl_ulong start, end;
+        cl_event done;
+        size_t size;
+        cl_command_queue timed = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &err);
+        clEnqueueFillBuffer(timed, buffer, &(float){3}, 4, 0, sizeof data, 0, NULL, NULL);
+        clSetKernelArg(kernel, 1, 4, &(float){2});
+        LAUNCH(timed, kernel, 256, 0, NULL, &done);
+        clEnqueueReadBuffer(timed, buffer, CL_TRUE, 0, sizeof data, data, 1, &done, NULL);
+        clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof number, &number, NULL);
+        EXPECT(number == 2 && data[0] == 6 && data[255] == 6);
+        clGetEventInfo(done, CL_EVENT_COMMAND_TYPE, sizeof number, &number, NULL);
+        EXPECT(number == CL_COMMAND_NDRANGE_KERNEL);
+        EXPECT(!clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_START, 8, &start, NULL));
+        EXPECT(!clGetEventProfilingInfo(done, CL_PROFILING_COMMAND_END, 8, &end, NULL) && start <= end);
+        clGetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof text, text, NULL);
+        EXPECT(!strcmp(text, SOURCE));
+        clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+        clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL);
+        EXPECT(size && !memmem(text, size, "clinic_", 7));
+        clReleaseEvent(done);
+    """
+    report = any_bench.c(code, before=LAUNCH, sanitize=True)
+    assert_clean(report)
+    assert report.sanitized.fully == 1
+
+
+def test_nothing_of_clinics_keeps_a_context_alive(bench):
+    code = """
+        clSetContextDestructorCallback(context, on_gone, NULL);
+        cl_mem fresh = clCreateBuffer(context, 0, 4, NULL, &err);
+        cl_kernel k = kernel_from("kernel void k(global int *v) { *v = 1; }");
+        clSetKernelArg(k, 0, sizeof fresh, &fresh);
+        LAUNCH(queue, k, 1, 0, NULL, NULL);
+        clFinish(queue), clReleaseContext(context), clReleaseKernel(k), clReleaseKernel(kernel);
+        clReleaseProgram(program), clReleaseMemObject(image), clReleaseMemObject(buffer), clReleaseMemObject(fresh);
+        clReleaseCommandQueue(queue), queue = NULL;
+        while (!gone) usleep(1000);
+    """
+    before = LAUNCH + "\nstatic volatile int gone; static void on_gone(cl_context c, void *unused) { gone = 1; }"
+    assert_clean(bench.c(code, before=before, sanitize=True, timeout=100))
+
+
+def test_launches_behind_a_user_event_and_out_of_order(bench):
+    code = """
+        cl_command_queue loose = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &err);
+        cl_event gate = clCreateUserEvent(context, &err), first, second;
+        LAUNCH(loose, kernel, 256, 1, &gate, &first);
+        LAUNCH(loose, kernel, 258, 1, &first, &second);
+        clSetUserEventStatus(gate, CL_COMPLETE);
+        clWaitForEvents(1, &second);
+        _exit(0);
+    """
+    finding = only(bench.c(code, before=LAUNCH, sanitize=True))
+    assert (finding.rule, finding.count) == ("access-out-of-bounds", 2)
+
+
+def test_shared_virtual_memory_and_clones(bench):
+    code = """
+        float *shared = clSVMAlloc(context, CL_MEM_READ_WRITE, 64, 0);
+        clSetKernelArgSVMPointer(kernel, 0, shared + 4);
+        cl_kernel clone = clCloneKernel(kernel, &err);
+        LAUNCH(queue, clone, argc > 1 ? 13 : 12, 0, NULL, NULL);
+    """
+    bench = bench.on("intel-cpu")
+    program = bench.program(code, before=LAUNCH)
+    assert_clean(bench.run(program, sanitize=True))
+    assert "element 12 of `data`, which has 12" in only(bench.run(program, "more", sanitize=True)).message
+
+
+def test_a_program_from_a_binary_runs_unchecked_and_its_writes_count(bench):
+    code = """
+        source = "kernel void put(global int *v) { *v = 7; } kernel void add(global int *v) { *v += 1; }"
+        built, v, out = cl.Program(context, source).build(), cl.Buffer(context, 0, 4), np.zeros(1, np.int32)
+        cl.Program(context, context.devices, built.binaries).build().put(queue, (1,), None, v)
+        built.add(queue, (1,), None, v)
+        cl.enqueue_copy(queue, out, v)
+        assert out[0] == 8
+    """
+    report = bench.python(code, sanitize=True)
+    assert (report.verdict, alarms(report), notes(report).count("kernel-unchecked")) == ("unknown", [], 1)
+    assert report.summary.endswith("only 1 of 2 kernels had every check")
+
+
+WRITES = """
+    v, ones, out = cl.Buffer(context, 0, 1024), np.ones(32, np.int32), cl.Buffer(context, 0, 4)
+    source = '''kernel void put(global int *v) { v[get_global_id(0)] = 1; }
+        kernel void sum(global const int *v, global int *out) {
+            int s = 0; for (int i = 0; i < 256; i++) s += v[i]; *out = s; }'''
+    built = cl.Program(context, source).build()
+    put, total = built.put, built.sum
+    put(queue, (32,), None, v.get_sub_region(896, 128))
+    cl.enqueue_copy(queue, v, ones)
+    cl.enqueue_fill_buffer(queue, v, np.int32(1), 128, 128)
+    cl.enqueue_copy(queue, v, v, src_offset=0, dst_offset=256, byte_count=128)
+    mapped, _ = cl.enqueue_map_buffer(queue, v, cl.map_flags.WRITE, 384, 32, np.int32)
+    mapped.base.release(queue)
+    for start in (512, 576):
+        cl.enqueue_copy(queue, v, ones, buffer_origin=(start,), host_origin=(0,), region=(64, 2), buffer_pitches=(128,))
+    put(queue, (LAST,), None, v.get_sub_region(768, 128))
+    total(queue, (1,), None, v, out).wait()
+"""
+
+
+def test_every_way_of_writing_a_buffer_counts(bench):
+    assert_clean(bench.python(WRITES.replace("LAST", "32"), sanitize=True))
+    finding = only(bench.python(WRITES.replace("LAST", "31"), sanitize=True))
+    assert (finding.rule, finding.count, finding.location.file) == ("unwritten-read", 1, "case.py")
+    assert "element 223 of `v`" in finding.message
+
+
+def test_written_ranges_are_merged():
+    chance = random.Random(1)
+    for _ in range(200):
+        shadow, written = _Shadow(20, is_whole=False), set()
+        for _ in range(6):
+            start, size = chance.randrange(20), chance.randrange(9)
+            shadow.add(start, start + size)
+            written |= {*range(start, min(start + size, 20))}
+            assert {
+                at for pair in zip(shadow.edges[::2], shadow.edges[1::2], strict=True) for at in range(*pair)
+            } == written
+            assert shadow.is_whole == (len(written) == 20)
+
+
+def test_a_crash_in_a_kernel_suggests_it_and_then_does_not_happen(bench):
+    code = textwrap.dedent("""
+        cl_kernel k = kernel_from("kernel void k(global int *v, long at) { v[at] = 1; }");
+        clSetKernelArg(k, 0, sizeof buffer, &buffer), clSetKernelArg(k, 1, 8, &(long){1l << 40});
+        LAUNCH(queue, k, 1, 0, NULL, NULL);
+    """)
+    program = bench.program(code, before=LAUNCH)
+    assert "--sanitize" in only(bench.run(program)).help
+    report = bench.run(program, sanitize=True)
+    assert (rules(report), report.program_status) == (["access-out-of-bounds"], 0)
