@@ -24,6 +24,7 @@ from pathlib import Path
 import pyopencl as cl
 
 import clinic
+from clinic.findings.rules import RULES
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Dialect, Unit
 from clinic.sanitizer.expansion import Expansion
@@ -77,8 +78,8 @@ def compare(commands, outcome):
             f"{Path(command[-1]).name}: {'same' if is_same else 'DIFFERENT'}, {count.fully} of {count.kernels}, {times}"
         )
         for finding in report.findings:
-            if finding.severity != "note" or finding.rule in ("kernel-unchecked", "internal-error"):
-                totals[f"{finding.severity} {finding.rule}"] += 1
+            totals[f"{finding.severity} {finding.rule}"] += 1
+            if RULES[finding.rule].is_sanitizers or finding.rule in ("crash", "internal-error"):
                 print(
                     "  "
                     + clinic.render(clinic.Report("", "", [finding])).rpartition("verdict")[0].replace("\n", "\n  ")

@@ -24,6 +24,7 @@ class Expansion:
         # `as_float` and its kin are macros, inside which libclang loses its place, so it is shown functions.
         names = {found[1] + found[2] for found in _REINTERPRETATION.finditer(marked)}
         head = f"#pragma OPENCL EXTENSION {_VARIADIC} : enable\n"
+        head += "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" * any(name.startswith("half") for name in names)
         head += "".join(f"{name} __attribute__((overloadable)) aS_{name}(...);\n" for name in sorted(names))
         self.start = len(head)
         self._starts: list[int] = []
