@@ -148,3 +148,18 @@ def test_a_crash_in_a_kernel_suggests_it_and_then_does_not_happen(bench):
     assert "--sanitize" in only(bench.run(program)).help
     report = bench.run(program, sanitize=True)
     assert (rules(report), report.program_status) == (["access-out-of-bounds"], 0)
+
+
+def test_a_launch_from_a_callback_runs_unchecked(bench):
+    before = f"""{LAUNCH}
+        static volatile int called;
+        static void again(cl_event e, cl_int status, void *unused) {{ LAUNCH(queue, kernel, 4, 0, 0, 0); called = 1; }}
+    """
+    code = """
+        cl_event gate = clCreateUserEvent(context, &err), done;
+        LAUNCH(queue, kernel, 4, 1, &gate, &done);
+        clSetEventCallback(done, CL_COMPLETE, again, NULL), clSetUserEventStatus(gate, CL_COMPLETE), clFlush(queue);
+        while (!called) usleep(1000);
+    """
+    report = bench.c(code, before=before, sanitize=True)
+    assert (report.verdict, alarms(report), notes(report).count("kernel-unchecked")) == ("unknown", [], 1)

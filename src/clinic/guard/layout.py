@@ -80,6 +80,7 @@ class Op(IntEnum):
     FRAMES = 17  # a `LiveFrame` for each of the held call's callers
     TEACH = 18  # the payload is a `Lesson`
     PROBE = 19  # as READ, for what may well be no address
+    WATCH = 20  # from the guard: as BEFORE, for a call that needs no checking
 
 
 class Answer(IntEnum):
@@ -88,6 +89,7 @@ class Answer(IntEnum):
     FOLLOW = 2  # hold the call again once the driver has returned, as is always done if it failed
     STOP = 4
     TRAP = 8
+    WATCH = 16  # from now on, send `Op.WATCH` for approved calls that do more than ask
 
 
 class Record(Structure):

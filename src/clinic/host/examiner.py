@@ -98,7 +98,9 @@ class Examiner:
             call = HeldCall(self.process, self.process.region.record(subject))
             if op == Op.FREED:
                 return self._freed(call)
-            verdict = self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
+            verdict = _Verdict(Answer.PASS)
+            if op != Op.WATCH:
+                verdict = self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
             return self._sanitized(self.sanitizer, op, call, subject, verdict) if self.sanitizer else verdict
         except Gone:
             raise
@@ -154,13 +156,13 @@ class Examiner:
         return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
 
     def _sanitized(self, sanitizer: "Sanitizer", op: int, call: HeldCall, offset: int, verdict: _Verdict) -> _Verdict:
-        bits = verdict.bits & ~Answer.REMEMBER if sanitizer.must_see(call) else verdict.bits
+        bits = verdict.bits | Answer.WATCH
         if op == Op.AFTER:
             sanitizer.after(call)
         elif not bits & Answer.STOP and sanitizer.before(call):
             if bits & Answer.FOLLOW:
                 self._after(call, offset)
-            return _Verdict(Answer.STOP | bits & Answer.TRAP)
+            return _Verdict(Answer.STOP | bits & ~Answer.FOLLOW)
         elif sanitizer.follows(call):
             bits |= Answer.FOLLOW
         return verdict._replace(bits=bits)

@@ -250,8 +250,9 @@ CLINIC_CHECK void clinic_write(private clinic_state *s, private clinic_origin *o
         }
         if (clinic_rarely(clinic_is_concurrent(s, o, mine, writer))) {
             bool is_same = !((writer ^ mine) >> 54 & 0xff) && !(writer & CLINIC_ATOMIC || mode & CLINIC_MODE_ATOMIC);
+            is_same &= !(mode & CLINIC_MODE_READ && change); /* in lockstep, all who add one write the same */
             clinic_race(s, o, at, site, writer, is_same);
-            continue;
+            if (!is_same) continue;
         }
         ulong reader = cell[1];
         bool is_among_many = reader & CLINIC_MANY && !((reader ^ mine) & CLINIC_WHO);

@@ -77,8 +77,9 @@ class Memory:
     ) -> Access:
         mode |= _SPACES.get(space, Mode(0))
         is_copy = mode & (Mode.READ | Mode.WRITE) == Mode.READ and self._is_copied(node)
+        feeds = next((stripped(each.children[0]).extent.start for each in node.ancestors() if each.is_assignment), -1)
         facts = {"size": size, "alignment": alignment, "what": what, "is_volatile": is_volatile, "is_copy": is_copy}
-        site = self._writer.site(node, "memory", mode=mode, skew=offset, **facts)
+        site = self._writer.site(node, "memory", mode=mode, skew=offset, feeds=feeds, **facts)
         a, o, edges = f"clinic_a{site}", f"clinic_b{site}", size | alignment | offset | 16
         self.touches.append(Touch(origin.sources, space, Mode.WRITE in mode, edges & -edges))
         address = f"clinic_address({a})" + f" + {offset}" * bool(offset)

@@ -76,6 +76,7 @@ class Site(NamedTuple):
     skew: int = 0  # how far into a vector it starts
     what: str = ""  # its type, or the built-in function
     is_volatile: bool = False
+    feeds: int = -1  # where the target starts, if it is read for an assignment
     is_copy: bool = False  # what it reads is only moved elsewhere
 
 

@@ -12,6 +12,10 @@
 /* For the first turns that threads take with a kernel, its arguments are set with their places noted. */
 static inline int is_contested(const Slot *kernel) { return kernel && kernel->handovers - 1 < 64; }
 
+static int is_watched(const Function *function) {
+    return function == &functions[F_clGetEventInfo] || (strncmp(function->name, "clGet", 5) && function->action != ACTION_RETAIN);
+}
+
 static inline int approved(word shape) {
     const word *set = tables->shapes[shape % SHAPES];
     return shape && (set[0] == shape || set[1] == shape);
@@ -68,6 +72,7 @@ static void place(Record *call, word caller) {
 static Message ask(unsigned op, Record *call, word caller) {
     place(call, caller);
     Message verdict = hold(op, (char *)call - (char *)region, caller);
+    if (verdict.a & ANSWER_WATCH) tables->is_watched = 1;
     if (verdict.a & ANSWER_TRAP) {
         sighandler_t theirs = signal(SIGTRAP, SIG_DFL); /* LLVM's handler would swallow it */
         raise(SIGTRAP);
@@ -198,6 +203,8 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
         verdict = ask_before(call, arguments, caller);
         if (verdict.a & ANSWER_REMEMBER) remember(shape, spot, caller);
         else shape = locked_capture(call, caller); /* the supervisor may have adopted one of its objects */
+    } else if (tables->is_watched && function->core && is_watched(function)) {
+        verdict = ask(OP_WATCH, call, caller);
     }
     if (verdict.a & ANSWER_STOP) {
         call->stopped = 1;
@@ -230,7 +237,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
     Slot *kernel, *bound = NULL;
     word value = 0;
     if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
-    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel)) goto slow;
+    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel) || tables->is_watched) goto slow;
     if (pointer && !peek_argument(&value, (const void *)pointer, size)) goto slow;
     if (value) bound = find_object(value);
     if (!approved(binding_shape(kernel, index, size, pointer, value, bound) + caller)) goto slow;

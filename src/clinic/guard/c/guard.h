@@ -65,7 +65,7 @@ typedef struct {
 
 /* What the supervisor does not read. All zeros is the state at the start, and in the child after a fork. */
 typedef struct {
-    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], free_slots, arena_used, stacks_added;
+    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], is_watched, free_slots, arena_used, stacks_added;
     word shapes[SHAPES][2], serial, deaths, last_callback;
     word queues; /* one that is out of order counts twice */
     word numbered, all_ended; /* commands, as in a `Past` */

@@ -20,7 +20,7 @@ from clinic.kernel.model import Unit
 from clinic.sanitizer.model import SHADOWED
 
 _LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
-_FOLLOWED = ("clFinish", "clWaitForEvents", "clGetEventInfo", "clSVMAlloc", "clCloneKernel")
+_WAITS = ("clFinish", "clWaitForEvents", "clGetEventInfo")
 _MANY_PENDING = 64
 
 
@@ -35,15 +35,15 @@ class Sanitizer:
         self._written = Written()
         self._benches: dict[tuple[int, int], Bench] = {}  # by the ids of the context and the device
 
-    @staticmethod
-    def must_see(call: Call) -> bool:
-        """Each such call, however often its shape has been approved."""
-        return call.name in _FOLLOWED or not (call.function.is_query or call.name.startswith("clRetain"))
-
-    @staticmethod
-    def follows(call: Call) -> bool:
+    def follows(self, call: Call) -> bool:
+        """Whether `after` is needed."""
         blocks = any(call[each.name] for each in call.function.parameters if each.type == "blocking")
-        return blocks or call.name in _FOLLOWED or call.name.startswith("clRelease")
+        is_wait = (blocks or call.name in _WAITS) and self._has_pending
+        return is_wait or call.name in ("clSVMAlloc", "clCloneKernel") or call.name.startswith("clRelease")
+
+    @property
+    def _has_pending(self) -> bool:
+        return any(bench.pending for bench in self._benches.values())
 
     def before(self, call: HeldCall) -> bool:
         """Of a call that is to go to the driver. True if it has been made in the program's place."""
@@ -63,7 +63,7 @@ class Sanitizer:
 
     def after(self, call: HeldCall) -> None:
         self._arguments.after(call)
-        if not self._is_in_callback(call):
+        if self._has_pending and not self._is_in_callback(call):
             self._collect()
         if call.name.startswith("clRelease"):
             self._let_go(call.record.ids[0])
@@ -75,8 +75,12 @@ class Sanitizer:
 
     def _is_in_callback(self, call: HeldCall) -> bool:
         """There, waiting for the driver could hang it."""
-        frames = [is_guard(frame.file) for frame in self._process.region.stack(call.site.native).native]
-        return False in frames and any(frames[frames.index(False) :])
+
+        def find() -> bool:
+            frames = [is_guard(frame.file) for frame in self._process.region.stack(call.site.native).native]
+            return False in frames and any(frames[frames.index(False) :])
+
+        return self._process.fact((call.site.native, "callback"), find)
 
     def _source(self, call: HeldCall, kernel: Kernel, device: Device) -> tuple[Parsed, Unit]:
         if self._is_in_callback(call):

@@ -33,6 +33,11 @@ def _verb(site: Site) -> str:
     return {Mode.READ: "reads", Mode.WRITE: "writes"}.get(site.mode & (Mode.READ | Mode.WRITE), "updates")
 
 
+def _blame_order(side: tuple[Site, str]) -> tuple[bool, bool, int]:
+    """The same whichever came first: a write before a read, and a plain one before an atomic."""
+    return Mode.WRITE not in side[0].mode, Mode.ATOMIC in side[0].mode, side[0].start
+
+
 class _Words:
     def __init__(self, launch: Launch, grid: Grid, entry: Entry) -> None:
         self.launch = launch
@@ -160,7 +165,7 @@ class _Words:
         )
         other = "another work-item" if item == entry.item else f"work-item {self.grid.name(item)}"
         sides = [(self.site, self.who), (rival, other)]
-        (first, writer), (second, other) = sides if Mode.WRITE in self.site.mode else sides[::-1]
+        (first, writer), (second, other) = sorted(sides, key=_blame_order)
         is_apart = item != entry.item and self.grid.place(item)[0] != self.grid.place(entry.item)[0]
         does = _verb(second) if second.mode else "uses"
         meanwhile = f"{other}{', of another group,' * is_apart} {does} it"
@@ -195,7 +200,7 @@ class _Words:
         ]
         faults = {each.fault for each in rivals if Mode.WRITE in sites[each.rival[1] or 0].mode}
         is_constant = faults == {Fault.SAME_VALUE} and Mode.READ not in write.mode and Mode.WRITE not in other.mode
-        return "all who write it write the same value" * is_constant
+        return "all who write it write the same value" * (is_constant and other.feeds != write.start)
 
     def image(self) -> Worded:
         entry, site, name = self.entry, self.site, self.object.name
