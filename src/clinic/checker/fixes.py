@@ -2,12 +2,11 @@
 
 import difflib
 import os
-import shutil
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 from clinic.errors import ClinicError
+from clinic.findings.files import replace
 from clinic.findings.model import Edit, Report
 
 
@@ -29,31 +28,15 @@ def _edited(content: bytes, edits: list[Edit]) -> tuple[bytes, int]:
     return content, count
 
 
-def _replace(path: Path, content: bytes) -> None:
-    if not os.access(path, os.W_OK):
-        raise PermissionError(13, "Permission denied")
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(descriptor)
-        shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
-
-
 def fix(report: Report) -> int:
     """Applies a report's safe fixes to its files, each of which is replaced in one step. Gives their number."""
     total = 0
     for file, edits in _edits(report).items():
-        path = Path(file).resolve()  # a link stays a link
+        path = Path(file)
         try:
             content, count = _edited(path.read_bytes(), edits)
             if count:
-                _replace(path, content)
+                replace(path, content)
         except OSError as error:
             raise ClinicError(f"cannot fix `{file}`: {(error.strerror or str(error)).lower()}") from error
         total += count

@@ -61,6 +61,12 @@ def build_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_options
 
 
+def baselines(command: Callable[..., Any]) -> Callable[..., Any]:
+    known = click.option("--baseline", type=click.Path(dir_okay=False), help="Leave out the findings in this file.")
+    update = click.option("--update-baseline", is_flag=True, help="Add what is found to the baseline.")
+    return known(update(command))
+
+
 def seconds(name: str, default: float | None, help: str) -> Callable[..., Any]:
     kind = click.FloatRange(0, 86400, min_open=True)
     return click.option(name, type=kind, default=default, metavar="SECONDS", help=help, show_default=bool(default))

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from clinic.cli.options import reporting, seconds, wants_colour, write
+from clinic.cli.options import baselines, reporting, seconds, wants_colour, write
 from clinic.cli.triage import Progress
 from clinic.findings.model import Finding
 from clinic.findings.text import finding_text
@@ -28,6 +28,7 @@ def _announce(finding: Finding) -> None:
 @click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
 @seconds("--budget", None, "The time for one triage: 30 s after a crash, 120 s for --heal.")
 @click.option("--bundle", metavar="DIR", help="The folder for its results, in place of NAME.bundle.")
+@baselines
 @reporting
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="PROGRAM [ARGS]...")
 def run(*, trap: bool, bundle: str | None, format: str, output: Path | None, **options: Any) -> None:

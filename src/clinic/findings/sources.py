@@ -23,13 +23,18 @@ def shown_path(file: str) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def source_line(file: str, line: int) -> str | None:
+def source_lines(file: str) -> list[str]:
+    """Empty if it cannot be read."""
     if file in _WITHOUT_FILE:
-        return next(iter(_WITHOUT_FILE[file][line - 1 : line]), None)
+        return _WITHOUT_FILE[file]
     try:
         path = Path(file).absolute()
         status = path.stat()
-        lines = _lines(path, status.st_mtime_ns) if path.is_file() and status.st_size <= _LARGEST else []
+        return _lines(path, status.st_mtime_ns) if path.is_file() and status.st_size <= _LARGEST else []
     except (OSError, ValueError):
-        return None
+        return []
+
+
+def source_line(file: str, line: int) -> str | None:
+    lines = source_lines(file)
     return lines[line - 1] if 0 < line <= len(lines) else None

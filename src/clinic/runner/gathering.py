@@ -11,6 +11,7 @@ from typing import Any
 
 import clinic.sanitizer.rules
 import clinic.triager.rules  # noqa: F401  (it registers the rules)
+from clinic.findings.baseline import Baseline
 from clinic.findings.model import Detail, Finding, Report
 from clinic.host import postmortem
 from clinic.host.builds import Parsed
@@ -159,7 +160,7 @@ class Gathering:
             self.has_main |= is_main
             self.is_complete &= not (is_running or header.skipped)
 
-    def report(self, setting: Setting, rules: frozenset[str]) -> Report:
+    def report(self, setting: Setting, rules: frozenset[str], known: Baseline) -> Report:
         findings = self.findings
         if self.timeout:
             stopped = [finding for _, finding in findings if finding.rule == postmortem.INTERRUPTED.name]
@@ -186,7 +187,7 @@ class Gathering:
         is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
         wanted = verdict.merged([(subject, finding) for subject, finding in findings if finding.rule in rules])
         status = self.status if self.status >= 0 else 128 - self.status
-        report = verdict.report(wanted, status, self.calls, is_complete=is_complete)
+        report = verdict.report(known.new(wanted), status, self.calls, is_complete=is_complete)
         if self._sanitizing:
             self._sanitizing.qualify(report)
         if triaged := self._triaged:

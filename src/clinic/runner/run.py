@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import IO, TYPE_CHECKING, Any
 
 from clinic.errors import ClinicError
+from clinic.findings.baseline import Baseline
 from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
 from clinic.kernel.frontend import FrontEnd
@@ -73,6 +74,8 @@ def run(
     on_progress: Callable[[str], None] | None = None,
     sanitize: bool = False,
     checks: Collection[str] = (),
+    baseline: str | os.PathLike[str] | None = None,
+    update_baseline: bool = False,
 ) -> Report:
     """Runs a program to its end, and says what went wrong in it.
 
@@ -87,6 +90,8 @@ def run(
 
     With `sanitize`, kernels check themselves as they run. `checks` picks some of those checks, and implies it.
 
+    What the file `baseline` holds is left out. `update_baseline` first adds to it what is found.
+
     Raises `ClinicError` if the program cannot be started, or a target, a rule or a check does not exist.
     """
     if isinstance(command, str) or not command:
@@ -98,6 +103,7 @@ def run(
     rules = _rules(select, ignore) if select or ignore else None
     wishes = Wishes(base, budget, bundle, on_progress)
     checks = chosen_checks(checks) if sanitize or checks else frozenset()
+    known = Baseline(baseline, update=update_baseline)
     with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
         setting = prepare(keeper, base, chosen)
         listener.bind(str(setting.socket))
@@ -135,4 +141,4 @@ def run(
         state.add(healer.findings, next(iter(healer.reports), None))
     if triage:
         state.triage(wishes)
-    return state.report(setting, rules)
+    return known.close(state.report(setting, rules, known))
