@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     )
     from clinic.findings.render import render
     from clinic.manual import explain
+    from clinic.project import find_project
     from clinic.runner.run import run
+    from clinic.settings import Project
     from clinic.triager.triage import reduce, triage
 
 __all__ = [
@@ -43,6 +45,7 @@ __all__ = [
     "Finding",
     "Fix",
     "Location",
+    "Project",
     "Reduction",
     "Related",
     "Report",
@@ -53,6 +56,7 @@ __all__ = [
     "check",
     "diff",
     "explain",
+    "find_project",
     "fix",
     "list_targets",
     "reduce",
@@ -72,6 +76,8 @@ _HOMES = {
     "ClinicError": "errors",
     "render": "findings.render",
     "explain": "manual",
+    "find_project": "project",
+    "Project": "settings",
     "run": "runner.run",
 }
 

@@ -42,6 +42,12 @@ def _rule_text(rule: Rule) -> str:
     return "\n\n".join([*(textwrap.fill(part, _WIDTH, break_on_hyphens=False) for part in prose), *examples]) + "\n"
 
 
+def rule_markdown(rule: Rule) -> str:
+    summary, why, bad, good = rule.documentation
+    example = [f"```c\n// Bad\n{bad}\n\n// Good\n{good}\n```"] * bool(bad)
+    return "\n\n".join([f"### {rule.name}", summary, *[why] * bool(why), _facts(rule), *example])
+
+
 def _code_text(code: codes.Code) -> str:
     title = f"{code.name} ({code.value})" if code.name.startswith("CL_") else code.name
     parts = [textwrap.fill(f"{title}: {code.meaning}.", _WIDTH, break_on_hyphens=False)]
@@ -84,10 +90,7 @@ def reference() -> str:
     ]
     for introduction in (_HOST, _KERNELS, _RUNNING, _TARGETS):
         parts.append(introduction)
-        for rule in sorted(rule for rule in RULES.values() if _section(rule) == introduction):
-            summary, why, bad, good = rule.documentation
-            parts += [f"### {rule.name}", summary, *[why] * bool(why), _facts(rule)]
-            parts += [f"```c\n// Bad\n{bad}\n\n// Good\n{good}\n```"] * bool(bad)
+        parts += map(rule_markdown, sorted(rule for rule in RULES.values() if _section(rule) == introduction))
     return "\n\n".join(parts) + "\n"
 
 

@@ -8,7 +8,7 @@ from clinic.errors import ClinicError
 from clinic.kernel.embedded import C_SUFFIXES, KERNEL_SUFFIXES, PYTHON_SUFFIXES, is_host_file
 from clinic.kernel.sources import LARGEST, File
 
-_SUFFIXES = KERNEL_SUFFIXES + C_SUFFIXES + PYTHON_SUFFIXES
+SUFFIXES = KERNEL_SUFFIXES + C_SUFFIXES + PYTHON_SUFFIXES
 
 
 class Refused(Exception):
@@ -20,7 +20,7 @@ def files_under(folder: str | os.PathLike[str]) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
         own = (name for name in folders if not name.startswith(".") and name not in ("node_modules", "site-packages"))
         folders[:] = sorted(own)
-        paths = (os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
+        paths = (os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES))
         yield from filter(os.path.isfile, paths)
 
 

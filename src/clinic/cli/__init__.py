@@ -8,6 +8,7 @@ import click
 from clinic.cli.build import build
 from clinic.cli.check import check
 from clinic.cli.explain import explain
+from clinic.cli.lsp import lsp
 from clinic.cli.run import run
 from clinic.cli.targets import targets
 from clinic.cli.triage import reduce, triage
@@ -16,7 +17,7 @@ from clinic.findings.text import printable
 
 
 @click.group(
-    commands=[run, check, targets, build, triage, reduce, explain],
+    commands=[run, check, targets, build, triage, reduce, explain, lsp],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="opencl-clinic", prog_name="clinic")

@@ -1,10 +1,11 @@
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from clinic.cli.options import build_options, comma_separated, reporting, seconds, write
+from clinic.cli.options import baselines, build_options, comma_separated, reporting, seconds, write
 from clinic.findings.text import printable
 from clinic.findings.words import counted
 
@@ -25,21 +26,11 @@ _LARGEST_INPUT = 17 << 20
 @seconds("--timeout", 30, "The time that one source may take.")
 @click.option("--fix", "fixes", is_flag=True, help="Apply the fixes that are safe, and report what is left.")
 @click.option("--diff", "shows_diff", is_flag=True, help="Print the safe fixes as a patch, and change nothing.")
+@baselines
 @reporting
 @click.argument("paths", nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
 def check(
-    *,
-    paths: tuple[str, ...],
-    options: str,
-    target: str | None,
-    without: list[str],
-    timeout: float,
-    fixes: bool,
-    shows_diff: bool,
-    format: str,
-    output: Path | None,
-    select: list[str],
-    ignore: list[str],
+    *, paths: tuple[str, ...], fixes: bool, shows_diff: bool, format: str, output: Path | None, **options: Any
 ) -> None:
     """Say whether kernels are valid and portable. It needs no driver.
 
@@ -50,16 +41,13 @@ def check(
 
     if (fixes and shows_diff) or ("-" in paths and (fixes or shows_diff)):
         raise click.UsageError("give either --fix or --diff, and files for it to work on")
+    if options["update_baseline"] and (fixes or shows_diff):
+        raise click.UsageError("fix first, and then use --update-baseline for what is left")
     checked = partial(
         check,
         [path for path in paths if path != "-"],
         source=sys.stdin.buffer.read(_LARGEST_INPUT) if "-" in paths else None,
-        options=options,
-        target=target,
-        without=without,
-        select=select,
-        ignore=ignore,
-        timeout=timeout,
+        **options,
     )
     report, fixed = checked(), 0
     for _ in range(_MOST_ROUNDS * fixes):

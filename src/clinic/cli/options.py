@@ -30,7 +30,34 @@ def _writable(_context: click.Context, _option: click.Parameter, path: Path | No
     return path
 
 
-def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
+def _settled(given: dict[str, Any], config: str | None, no_config: bool) -> dict[str, Any]:
+    """A command's arguments, on top of the project's settings."""
+    from clinic.project import find, read
+
+    if config and no_config:
+        raise click.UsageError("give either --config or --no-config")
+    if no_config:
+        return given
+    paths = [path for path in given.get("paths", [given.get("path", ".")]) if path != "-"]
+    project = read(config) if config else find(paths)
+    if "paths" in given:
+        return given | {"project": project}
+    scope = project.scope(given["path"]) if "path" in given else project
+    ignored = [name for name in scope.ignore if name not in given["select"]]
+    settled = given | {"select": given["select"] or project.select, "ignore": [*ignored, *given["ignore"]]}
+    if os.path.isfile(given.get("path", "")):  # a bundle has its own
+        settled["options"] = f"{scope.options} {given['options']}".strip()
+    defaults = {"targets": scope.targets, "baseline": project.baseline}
+    defaults |= {"checks": project.checks} if given.get("sanitize") else {}
+    return settled | {name: given[name] or value for name, value in defaults.items() if name in given}
+
+
+def reporting(work: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(work)
+    def settling(*, config: str | None, no_config: bool, **given: Any) -> Any:
+        return work(**_settled(given, config, no_config))
+
+    command: Callable[..., Any] = settling
     file = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
     rules: dict[str, Any] = {"metavar": "RULE,…", "multiple": True, "callback": _rule_names}
     options = [
@@ -38,6 +65,8 @@ def reporting(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--output", type=file, callback=_writable, help="Write the results to this file."),
         click.option("--select", help="Apply only these rules.", **rules),
         click.option("--ignore", help="Do not apply these rules.", **rules),
+        click.option("--config", type=click.Path(dir_okay=False), help="Read this, not the nearest clinic.toml."),
+        click.option("--no-config", is_flag=True, help="Read no clinic.toml or pyproject.toml."),
     ]
     for option in reversed(options):
         command = option(command)

@@ -70,7 +70,7 @@ class Baseline:
         place = finding.location
         if place and place.file and place.line and (line := source_line(place.file, place.line)) is not None:
             return _Mark(finding.rule, Path(os.path.relpath(place.file, self._path.parent)).as_posix(), _squeezed(line))
-        return _Mark(finding.rule, "", " ".join(filter(None, (place and place.function, finding.call))))
+        return _Mark(finding.rule, "", " ".join(filter(None, (place.function if place else None, finding.call))))
 
     def new(self, findings: list[Finding]) -> list[Finding]:
         """Those that are not known. Of equal lines in a file, as many are known as there were."""

@@ -3,7 +3,7 @@
 from clinic.errors import ClinicError
 from clinic.findings.model import Report
 
-FORMATS = ("text", "json", "sarif")
+FORMATS = ("text", "json", "sarif", "html", "github")
 
 
 def render(report: Report, format: str = "text", *, colour: bool = False, verbose: bool = False) -> str:
@@ -15,6 +15,15 @@ def render(report: Report, format: str = "text", *, colour: bool = False, verbos
         from clinic.findings.text import report_text
 
         return report_text(report, tables_text(report, colour=colour, verbose=verbose), colour=colour)
+    if format == "github":
+        from clinic.findings.annotations import annotations
+        from clinic.findings.tables import tables_text
+
+        return annotations(report, tables_text(report, verbose=verbose))
+    if format == "html":
+        from clinic.findings.page import page
+
+        return page(report, verbose=verbose)
 
     import json
 

@@ -13,8 +13,12 @@ def _lines(path: Path, _modified: int) -> list[str]:
 
 
 def remember(name: str, content: bytes) -> None:
-    """Keeps a text that is in no file, such as standard input."""
+    """Keeps a text that is in no file, such as standard input or what an editor has not saved."""
     _WITHOUT_FILE[name] = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
+
+
+def forget(name: str) -> None:
+    _WITHOUT_FILE.pop(name, None)
 
 
 def shown_path(file: str) -> str:

@@ -1,14 +1,15 @@
-"""The tables of `build` and `targets`, as text."""
+"""The tables of `build` and `targets`, as rows and as text."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from clinic.findings.model import Build, Report, TargetInfo
 from clinic.findings.text import painted, printable
 from clinic.findings.words import counted
 
-_STYLES = {"ok": "clean", "error": "error", "crash": "error", "hang": "error", "broken": "warning"}
+STYLES = {"ok": "clean", "error": "error", "crash": "error", "hang": "error", "broken": "warning"}
 _FIGURES = {
     "vector_registers": "vector regs",
     "scalar_registers": "scalar regs",
@@ -25,33 +26,30 @@ _FIGURES = {
 _WIDTH = 120
 
 
-def _table(rows: Sequence[Sequence[str]], colour: bool, status: int = -1) -> Iterator[str]:
-    """The first row is the heading. `status` is the column to colour."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for number, row in enumerate(cells):
-        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
-        if number and status >= 0 and row[status]:
-            padded[status] = painted(_STYLES[row[status]], padded[status], colour)
-        yield painted("strong", "  ".join(padded).rstrip(), colour and not number)
+class Table(NamedTuple):
+    rows: Sequence[Sequence[str]]  # the heading first; a cell may have several lines
+    status: int = -1  # the column to colour
+    remarks: Sequence[str] = ()
 
 
-def _builds(builds: list[Build], colour: bool) -> Iterator[str]:
+def _builds(builds: list[Build]) -> Iterator[Table]:
     rows = [
         (each.target, each.status, each.failure.stage if each.failure else "", f"{each.seconds:.2f} s", each.compiler)
         for each in builds
     ]
-    yield from _table([("target", "result", "at", "time", "compiler"), *rows], colour, 1)
+    remarks = [
+        f"{build.target}: {remark}"
+        for build in builds
+        for remark in (*build.remarks, *[f"wrote {build.emitted}"] * bool(build.emitted))
+    ]
     kernels = sorted(((k, build.target) for build in builds for k in build.kernels), key=lambda pair: pair[0].name)
-    if shown := [name for name in _FIGURES if any(getattr(kernel, name) is not None for kernel, _ in kernels)]:
+    shown = [name for name in _FIGURES if any(getattr(kernel, name) is not None for kernel, _ in kernels)]
+    yield Table([("target", "result", "at", "time", "compiler"), *rows], 1, () if shown else remarks)
+    if shown:
         values = ([k.name, target, *(getattr(k, name) for name in shown)] for k, target in kernels)
         figures = [["?" if value is None else str(value) for value in row] for row in values]
-        yield ""
-        yield from _table([["kernel", "target", *(_FIGURES[name] for name in shown)], *figures], colour)
-        yield "memory and code are in bytes; ? is unknown"
-    for build in builds:
-        remarks = [*build.remarks, *[f"wrote {build.emitted}"] * bool(build.emitted)]
-        yield from (printable(f"{build.target}: {remark}") for remark in remarks)
+        heading = ["kernel", "target", *(_FIGURES[name] for name in shown)]
+        yield Table([heading, *figures], remarks=["memory and code are in bytes; ? is unknown", *remarks])
 
 
 def _bytes(count: int) -> str:
@@ -75,31 +73,45 @@ def _in_short(target: TargetInfo) -> Iterator[str]:
         yield f"as in `--target {known['example']}`{others}"
 
 
-def _targets(targets: list[TargetInfo], colour: bool, verbose: bool) -> Iterator[str]:
+def _targets(targets: list[TargetInfo]) -> Table:
     rows = [["target", "kind", "status", "what"]]
     for target in targets:
         lines = [target.description, *_in_short(target), target.problem, target.help and f"help: {target.help}"]
-        first, *others = filter(None, lines)
-        rows += [[target.name, target.kind, target.status, first], *(["", "", "", line] for line in others)]
-    yield from _table(rows, colour, 2)
-    for target in targets if verbose else ():
-        yield from ("", painted("strong", printable(target.name), colour))
-        width = max(map(len, target.properties), default=0) + 4
-        for name, value in target.properties.items():
-            text = printable(", ".join(map(str, value)) if isinstance(value, list) else str(value))
-            yield textwrap.fill(
-                text or "(none)",
-                _WIDTH,
-                initial_indent=f"  {name}".ljust(width),
-                subsequent_indent=" " * width,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+        rows.append([target.name, target.kind, target.status, "\n".join(map(printable, filter(None, lines)))])
+    return Table(rows, 2)
 
 
-def tables_text(report: Report, *, colour: bool, verbose: bool) -> str:
-    lines = [
-        *(_builds(report.builds, colour) if report.builds and not report.is_triage else ()),
-        *(_targets(report.targets, colour, verbose) if report.targets else ()),
-    ]
-    return "\n".join(lines) + "\n\n" if lines else ""
+def tables_of(report: Report) -> list[Table]:
+    return [*(_builds(report.builds) if report.builds else ()), *([_targets(report.targets)] if report.targets else ())]
+
+
+def properties(target: TargetInfo) -> Iterator[tuple[str, str]]:
+    for name, value in target.properties.items():
+        yield name, printable(", ".join(map(str, value)) if isinstance(value, list) else str(value)) or "(none)"
+
+
+def _table_text(table: Table, colour: bool) -> Iterator[str]:
+    lines = (line for row in table.rows for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue=""))
+    cells = [[printable(cell) for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        padded = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        if number and table.status >= 0 and row[table.status]:
+            padded[table.status] = painted(STYLES[row[table.status]], padded[table.status], colour)
+        yield painted("strong", "  ".join(padded).rstrip(), colour and not number)
+    yield from map(printable, table.remarks)
+
+
+def _properties_text(target: TargetInfo, colour: bool) -> Iterator[str]:
+    yield painted("strong", printable(target.name), colour)
+    indent = " " * (max(map(len, target.properties), default=0) + 4)
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    for name, text in properties(target):
+        wrapper.initial_indent = f"  {name}".ljust(len(indent))
+        yield wrapper.fill(text)
+
+
+def tables_text(report: Report, *, colour: bool = False, verbose: bool = False) -> str:
+    blocks = [_table_text(table, colour) for table in tables_of(report) if not report.is_triage]
+    blocks += [_properties_text(target, colour) for target in report.targets or () if verbose]
+    return "".join("\n".join(block) + "\n\n" for block in blocks)

@@ -113,8 +113,11 @@ def finding_text(finding: Finding, *, colour: bool = False) -> str:
     return "\n".join(_Writer(colour).finding(finding)) + "\n\n"
 
 
+def tone_of(report: Report) -> str:
+    return {"clean": "clean", "unknown": "warning"}.get(report.verdict, "error")
+
+
 def report_text(report: Report, tables: str = "", *, colour: bool = False) -> str:
-    style = {"clean": "clean", "unknown": "warning"}.get(report.verdict, "error")
-    verdict = _Writer(colour).paint(style, f"verdict: {report.verdict}")
+    verdict = painted(tone_of(report), f"verdict: {report.verdict}", colour)
     findings = "".join(finding_text(finding, colour=colour) for finding in report.findings)
     return f"{findings}{tables}{verdict} ({printable(report.summary)})\n"

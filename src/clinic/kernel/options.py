@@ -10,7 +10,28 @@ from clinic.kernel.model import Unit
 
 _WITH_VALUE = ("-D", "-U", "-I")
 LANGUAGES = ("CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1", "CLC++", "CLC++1.0", "CLC++2021")
-_HARMLESS = ("-cl-fast-relaxed-math", "-cl-finite-math-only", "-cl-single-precision-constant")
+_SHAPING = ("-cl-fast-relaxed-math", "-cl-finite-math-only", "-cl-single-precision-constant")
+_PORTABLE = re.compile(
+    r"-[DU]\w+(\([\w,]*\))?(=[^\s\"'\\]*)?|-cl-std=[\w.+]+|-cl-[A-Za-z0-9-]+(=\d+)?|-w|-Werror|-g|-O[0-3]", re.ASCII
+)
+_READING = re.compile(r"(-I|-D\w+(\([\w, ]*\))?=)(?!.*\s[\"'\\]*[-@]\S)[^\0\r\n]+")  # some drivers split at any blank
+
+
+def is_harmless(word: str, *, may_read: bool = False) -> bool:
+    """It can make no compiler load code or write a file."""
+    return bool(_PORTABLE.fullmatch(word) or (may_read and _READING.fullmatch(word)))
+
+
+def checked_language(options: str) -> None:
+    words_of(options)
+    if language(options) not in LANGUAGES:
+        raise ClinicError(f"there is no `-cl-std={language(options)}`; there are {', '.join(LANGUAGES)}")
+
+
+def checked_lacks(names: Iterable[str]) -> None:
+    for name in names:
+        if not re.fullmatch(r"(cl|__opencl_c)_\w+", name):
+            raise ClinicError(f"`{name}` is no extension or feature, as `cl_khr_fp64` and `__opencl_c_pipes` are")
 
 
 def language(options: str) -> str:
@@ -65,7 +86,7 @@ def clang_arguments(unit: Unit) -> list[str]:
     for word in words_of(unit.options):
         if word.startswith(_WITH_VALUE):
             arguments += [word[:2], word[2:]]
-        elif word in _HARMLESS:
+        elif word in _SHAPING:
             arguments.append(word)
     return [*arguments, "-I", "."]
 

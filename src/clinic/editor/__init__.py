@@ -1,0 +1,1 @@
+"""`clinic lsp`: `check` as a language server."""

@@ -1,0 +1,137 @@
+"""One version of a document with its findings, in the terms of the Language Server Protocol."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from lsprotocol import types as lsp
+from pygls.workspace import PositionCodec
+
+from clinic.api import codes
+from clinic.findings.model import Edit, Finding, Location
+from clinic.findings.rules import RULES
+from clinic.findings.sources import source_lines
+from clinic.findings.text import place_name
+from clinic.kernel.embedded import is_host_file
+from clinic.kernel.sources import File
+from clinic.manual import explain, rule_markdown
+
+FIX_ALL = "source.fixAll.clinic"
+_SEVERITIES = {
+    "error": lsp.DiagnosticSeverity.Error,
+    "warning": lsp.DiagnosticSeverity.Warning,
+    "note": lsp.DiagnosticSeverity.Information,
+}
+
+
+def _touch(one: lsp.Range, other: lsp.Range) -> bool:
+    return one.start <= other.end and other.start <= one.end
+
+
+class Review:
+    def __init__(self, uri: str, file: File, findings: list[Finding], codec: PositionCodec) -> None:
+        self._uri, self._file, self._codec = uri, file, codec
+        self._lines = re.split(r"\r?\n", file.content.decode())
+        self._found = [(finding, self._diagnostic(finding)) for finding in findings]
+        self.diagnostics = [diagnostic for _, diagnostic in self._found]
+
+    def _is_here(self, file: str | None) -> bool:
+        return file is not None and os.path.abspath(file) == self._file.path
+
+    def _range(self, location: Location) -> lsp.Range:
+        lines = self._lines if self._is_here(location.file) else source_lines(location.file or "")
+        number = (location.line or 1) - 1
+        text = lines[number] if number < len(lines) else ""
+        mark = text.startswith("\ufeff")  # which columns do not count
+        columns = (location.column or 1) - 1 + mark, location.end_column - 1 + mark if location.end_column else None
+        start, end = (lsp.Position(number, self._codec.client_num_units(text[:column])) for column in columns)
+        return lsp.Range(start, end)
+
+    def _position(self, offset: int) -> lsp.Position:
+        number = self._file.line_at(offset)
+        before = self._file.content[self._file.line_start(number) : offset]
+        return lsp.Position(number - 1, self._codec.client_num_units(before.decode(errors="replace")))
+
+    def _including(self, header: str) -> Location:
+        """The line that includes it, or else the first that includes anything."""
+        includes = [(number, line) for number, line in enumerate(self._lines, 1) if re.search(r"#\s*include", line)]
+        naming = [each for each in includes if os.path.basename(header) in each[1]]
+        return Location(self._file.path, [*naming, *includes, (1, "")][0][0])
+
+    def _diagnostic(self, finding: Finding) -> lsp.Diagnostic:
+        location, message = finding.location or Location(self._file.path), finding.message
+        related = [(place.location, place.message) for place in finding.related]
+        if location.file and not self._is_here(location.file):
+            related.insert(0, (location, message))
+            location, message = self._including(location.file), f"in {place_name(location)}: {message}"
+        places = [
+            lsp.DiagnosticRelatedInformation(lsp.Location(self._uri_of(place.file), self._range(place)), text)
+            for place, text in related
+            if place.file
+        ]
+        return lsp.Diagnostic(
+            self._range(location),
+            f"{message}\nhelp: {finding.help}" if finding.help else message,
+            _SEVERITIES[finding.severity],
+            finding.rule or None,
+            lsp.CodeDescription(finding.spec) if finding.spec else None,
+            "clinic",
+            related_information=places or None,
+        )
+
+    def _uri_of(self, file: str) -> str:
+        return self._uri if self._is_here(file) else Path(os.path.abspath(file)).as_uri()
+
+    def _change(self, edits: list[Edit]) -> lsp.WorkspaceEdit:
+        ranges = (lsp.Range(self._position(edit.start), self._position(edit.end)) for edit in edits)
+        texts = (edit.new.encode("latin-1").decode(errors="replace") for edit in edits)
+        return lsp.WorkspaceEdit({self._uri: list(map(lsp.TextEdit, ranges, texts))})
+
+    def _own_edits(self, finding: Finding) -> list[Edit]:
+        edits = finding.fix.edits if finding.fix else []
+        return edits if all(self._is_here(edit.file) for edit in edits) else []
+
+    def _suppression(self, finding: Finding) -> list[Edit]:
+        """None for an error, or where a new line could break a string or a macro."""
+        place = finding.location
+        if finding.severity == "error" or not (place and place.line and self._is_here(place.file)):
+            return []
+        if is_host_file(self._file) or self._file.line(place.line - 1).rstrip().endswith(b"\\"):
+            return []
+        line, start = self._file.line(place.line).decode("latin-1"), self._file.line_start(place.line)
+        indent, ending = line[: len(line) - len(line.lstrip(" \t"))], "\r\n" if line.endswith("\r\n") else "\n"
+        return [Edit(self._file.path, start, start, "", f"{indent}// clinic: ignore[{finding.rule}]{ending}")]
+
+    def actions(self, span: lsp.Range) -> Iterator[lsp.CodeAction]:
+        quick = lsp.CodeActionKind.QuickFix
+        for finding, diagnostic in self._found:
+            if not _touch(diagnostic.range, span):
+                continue
+            if finding.fix and (edits := self._own_edits(finding)):
+                title = finding.fix.description + " (check that you meant this)" * (not finding.fix.safe)
+                yield lsp.CodeAction(title, quick, [diagnostic], finding.fix.safe, edit=self._change(edits))
+            if edits := self._suppression(finding):
+                yield lsp.CodeAction(
+                    f"ignore {finding.rule} on this line", quick, [diagnostic], edit=self._change(edits)
+                )
+        safe: list[Edit] = []
+        for edits in (self._own_edits(finding) for finding, _ in self._found if finding.fix and finding.fix.safe):
+            safe += [] if any(a.start <= b.end and b.start <= a.end for a in edits for b in safe) else edits
+        if safe:
+            yield lsp.CodeAction("make all of Clinic's safe fixes", FIX_ALL, edit=self._change(safe))
+
+    def _named(self, position: lsp.Position) -> Iterator[str]:
+        """The rule in a suppression, or the error code, that the position is on."""
+        line = self._lines[position.line] if position.line < len(self._lines) else ""
+        at = self._codec.position_from_client_units([line], lsp.Position(0, position.character)).character
+        for word in (found[0] for found in re.finditer(r"[\w-]+", line) if found.start() <= at <= found.end()):
+            if word in RULES and "clinic:" in line:
+                yield rule_markdown(RULES[word])
+            elif word in codes.BY_NAME:
+                yield f"```text\n{explain(word)}```"
+
+    def hover(self, position: lsp.Position) -> lsp.Hover | None:
+        here = (finding.rule for finding, each in self._found if _touch(each.range, lsp.Range(position, position)))
+        texts = [*(rule_markdown(RULES[name]) for name in dict.fromkeys(here) if name in RULES), *self._named(position)]
+        return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, "\n\n---\n\n".join(texts))) if texts else None

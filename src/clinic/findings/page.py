@@ -1,0 +1,126 @@
+"""A report as one page of HTML, which has no script and loads nothing."""
+
+import html
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from clinic.findings import tables
+from clinic.findings.model import Detail, Finding, Location, Report
+from clinic.findings.rules import RULES
+from clinic.findings.sources import source_lines
+from clinic.findings.text import place_name, printable, tone_of
+
+_CONTEXT = 2  # lines on each side
+_WIDEST = 200
+_LONGEST_OPEN = 40  # a detail of more lines starts folded
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def _text(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _text(text))
+
+
+def _marked(line: str, location: Location) -> str:
+    start = location.column - 1 if location.column else len(line) - len(line.lstrip())
+    first = max(0, start - _WIDEST // 2) if len(line) > _WIDEST else 0
+    last = first + _WIDEST
+    end = min(location.end_column - 1 if location.end_column else len(line), last)
+    before, after = "…" * bool(first) + line[first:start], line[end:last] + "…" * (len(line) > last)
+    return f"{_text(before)}<mark>{_text(line[start:end])}</mark>{_text(after)}"
+
+
+def _excerpt(location: Location, label: str, style: str) -> str:
+    lines, at = source_lines(location.file) if location.file else [], location.line or 0
+    name = _text(place_name(location))
+    if not 0 < at <= len(lines):
+        return f'<p><span class="faint">{name}</span> {_prose(label)}</p>'
+    rows = []
+    for number in range(max(at - _CONTEXT, 1), min(at + _CONTEXT, len(lines) - (not lines[-1])) + 1):
+        line = lines[number - 1]
+        shown = _marked(line, location) if number == at else _text(line[:_WIDEST] + "…" * (len(line) > _WIDEST))
+        rows.append(f'<span data-line="{number}">{shown}</span>')
+        rows += [f'<span class="label">↑ {_prose(label)}</span>'] * (number == at and bool(label))
+    return f'<figure class="{style}"><figcaption>{name}</figcaption><pre>{"".join(rows)}</pre></figure>'
+
+
+def _block(text: str, *, is_diff: bool = False) -> str:
+    rows = []
+    for number, line in enumerate(text.replace("\r\n", "\n").strip("\n").split("\n")):
+        style = "faint" if number < 2 else {"+": "added", "-": "removed", "@": "faint"}.get(line[:1])
+        rows.append(
+            f'<span class="{style}">{_text(line)}</span>' if is_diff and style else f"<span>{_text(line)}</span>"
+        )
+    return f"<pre>{''.join(rows)}</pre>"
+
+
+def _detail(detail: Detail) -> str:
+    title, breaks = _text(detail.title), detail.text.strip("\r\n").count("\n")
+    if not breaks and not detail.is_aside:
+        return f"<p><b>{title}:</b> {_prose(detail.text.strip())}</p>"
+    state = "" if detail.is_aside or breaks > _LONGEST_OPEN else " open"
+    return f"<details{state}><summary>{title}</summary>{_block(detail.text, is_diff=title == 'patch')}</details>"
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    facts = [finding.rule, finding.call, finding.count > 1 and f"{finding.count} times"]
+    yield f'<section class="finding {finding.severity}"><span class="kind">{finding.severity}</span>'
+    yield f'<span class="faint">{_text(" · ".join(fact for fact in facts if fact))}</span>'
+    yield f"<h2>{_prose(finding.message)}</h2>"
+    if finding.location:
+        yield _excerpt(finding.location, finding.error or "", finding.severity)
+    yield from (_excerpt(place.location, place.message, "related") for place in finding.related)
+    yield from map(_detail, finding.details)
+    if finding.help:
+        yield f"<p><b>help:</b> {_prose(finding.help)}</p>"
+    if rule := RULES.get(finding.rule):
+        summary, why, _, _ = rule.documentation
+        yield "<details><summary>about this rule</summary>"
+        yield from (f"<p>{_prose(' '.join(part.split()))}</p>" for part in (summary, *why.split("\n\n")) if part)
+        if finding.spec and finding.spec.startswith("https://"):
+            yield f'<p><a href="{html.escape(finding.spec)}">The specification</a></p>'
+        yield "</details>"
+    yield "</section>"
+
+
+def _table(table: tables.Table) -> Iterator[str]:
+    heading, *rows = table.rows
+    yield f'<div class="table"><table><tr>{"".join(f"<th>{_text(cell)}</th>" for cell in heading)}</tr>'
+    for row in rows:
+        styles = (f' class="{tables.STYLES[c]}"' if c and n == table.status else "" for n, c in enumerate(row))
+        cells = ("<br>".join(map(_prose, cell.split("\n"))) for cell in row)
+        yield f"<tr>{''.join(f'<td{style}>{cell}</td>' for style, cell in zip(styles, cells, strict=True))}</tr>"
+    yield "</table></div>"
+    yield from (f'<p class="faint">{_prose(remark)}</p>' for remark in table.remarks)
+
+
+def _body(report: Report, verbose: bool) -> Iterator[str]:
+    yield f'<h1 class="{tone_of(report)}">verdict: {report.verdict}</h1><p>{_prose(report.summary)}</p>'
+    for finding in sorted(report.findings, key=lambda finding: finding.severity == "note"):
+        yield from _finding(finding)
+    shown = {detail.text for finding in report.findings for detail in finding.details}
+    if report.workaround and report.workaround.patch not in {"", *shown}:
+        yield f"<section><h2>Workaround</h2><p>{_prose(report.workaround.description)}</p>"
+        yield f"{_block(report.workaround.patch, is_diff=True)}</section>"
+    if found := tables.tables_of(report):
+        yield from ("<section><h2>Targets</h2>", *(line for table in found for line in _table(table)), "</section>")
+    for target in report.targets if report.targets and verbose else ():
+        yield f"<details><summary>{_text(target.name)}</summary>"
+        yield from (*_table(tables.Table([("query", "value"), *tables.properties(target)])), "</details>")
+
+
+def page(report: Report, *, verbose: bool = False) -> str:
+    lines = [
+        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>Clinic: {report.verdict}</title>",
+        f"<style>{Path(__file__).with_suffix('.css').read_text()}</style></head><body>",
+        *_body(report, verbose),
+        "</body></html>\n",
+    ]
+    return "\n".join(lines).encode("ascii", "xmlcharrefreplace").decode()  # so that no stream's encoding can spoil it
