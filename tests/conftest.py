@@ -1,7 +1,11 @@
 import os
+import signal
 
 import pytest
 from support import DRIVERS, Bench, environment_for
+
+# A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

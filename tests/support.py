@@ -66,6 +66,26 @@ def environment_of_target(target):
     return environment_for(name if name in DRIVERS else "pocl")
 
 
+def with_clinic(environment):
+    """So that other programs find `clinic`."""
+    return environment | {"PATH": f"{Path(sys.executable).parent}:{environment['PATH']}"}
+
+
+@contextlib.contextmanager
+def chromium(profile):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = require(shutil.which("chromium"), "Chromium")
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = ["headless", "no-first-run", f"user-data-dir={profile}", *(f"disable-{each}" for each in quiet)]
+    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    service = webdriver.ChromeService(require(shutil.which("chromedriver"), "ChromeDriver"))
+    with webdriver.Chrome(options, service) as browser:
+        yield browser
+
+
 def processes_using(folder):
     """Those whose command line or environment names it."""
     found = []

@@ -1,10 +1,11 @@
 """The examples, and what the docs say of them."""
 
 import re
+import shutil
 import sys
 
 import pytest
-from support import CLINIC, ROOT, assert_clean, only
+from support import CLINIC, ROOT, assert_clean, only, with_clinic, with_drivers
 
 import clinic
 from clinic.manual import reference
@@ -22,6 +23,36 @@ def test_the_readme_shows_what_its_example_prints(bench):
     done = bench.shell(*CLINIC, "run", sys.executable, "examples/first.py", cwd=ROOT)
     shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert set(shown.splitlines()) <= set(done.stderr.splitlines())
+
+
+def blocks(page, kind):
+    return re.findall(rf"^```{kind}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
+def test_the_commands_of_a_page_print_what_it_shows(bench, page):
+    """They run one after the other in a copy of the examples, beside the page's `clinic.toml`."""
+    environment = with_clinic(with_drivers(bench.folder, "pocl", "rusticl")) | {"XDG_CACHE_HOME": str(bench.folder)}
+    folder = shutil.copytree(ROOT / "examples", bench.folder / "examples")
+    for settings in blocks(page, "toml")[:1]:
+        (folder / "clinic.toml").write_text(settings)
+    for step in re.split(r"(?m)^\$ ", "".join(blocks(page, "console")))[1:]:
+        command, _, shown = step.partition("\n")
+        done = bench.shell("bash", "-c", f"exec 2>&1; {command}", env=environment, cwd=folder)
+        lines = (
+            r"(?:.*\n)*?" if line == "…" else re.escape(line).replace("…", ".*") + r"\n" for line in shown.splitlines()
+        )
+        assert re.fullmatch("".join(lines), done.stdout) if shown else done.returncode == 0, f"{command}\n{done.stdout}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -13,9 +14,10 @@ def checkout(tmp_path):
     folder = tmp_path / "checkout"
     ignored = shutil.ignore_patterns(".*", "*.so", "__pycache__", "dist")
     shutil.copytree(ROOT, folder, ignore=ignored)
-    shutil.copy(ROOT / ".gitignore", folder)
+    for name in (".gitignore", ".pre-commit-hooks.yaml"):
+        shutil.copy(ROOT / name, folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
+    for step in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "test"]):
         subprocess.run([*git, *step], check=True)
     return folder
 
@@ -34,3 +36,24 @@ def test_it_installs_and_runs_outside_the_checkout(bench, checkout, source):
     done = bench.shell(sys.executable, "-S", site / "bin/clinic", "run", bench.program("clFlush(NULL);"))
     assert done.returncode == 1
     assert done.stderr.startswith("error[null-handle]")
+
+
+def test_the_pre_commit_hook_stops_a_bad_kernel(bench, checkout):
+    """pre-commit installs Clinic by itself; only the dependencies are lent to it, to save their download."""
+    shown = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/projects.md").read_text(), re.DOTALL)[1]
+    project = bench.folder / "project"
+    project.mkdir()
+    (project / ".pre-commit-config.yaml").write_text(shown.replace("/path/to/clinic", str(checkout)))
+    (project / "plain.py").write_text("print('no kernel')\n")
+    environment = bench.environment | {"PRE_COMMIT_HOME": str(bench.folder / "hooks"), "PIP_IGNORE_INSTALLED": "1"}
+    environment |= {"PYTHONPATH": sysconfig.get_path("platlib"), "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
+    git = "git -c user.name=test -c user.email=test@example.invalid"
+
+    def commit(statement):
+        (project / "my kernel.cl").write_text(f"kernel void k(global int *out) {{ {statement} }}\n")
+        return bench.shell("sh", "-c", f"git add . && {git} commit -m test 2>&1", cwd=project, env=environment)
+
+    bench.shell("sh", "-c", f"git init -q && '{sys.executable}' -m pre_commit install", cwd=project, env=environment)
+    refused = commit("*out = 1")
+    assert (refused.returncode, "--> my kernel.cl:1:" in refused.stdout) == (1, True), refused.stdout
+    assert commit("*out = 1;").returncode == 0

@@ -16,8 +16,10 @@ class Refused(Exception):
 
 
 def files_under(folder: str | os.PathLike[str]) -> Iterator[str]:
-    """Those that may hold a kernel. Hidden folders and installed packages are not the project's own."""
+    """Those that may hold a kernel. Hidden folders, installed packages and bundles are not the project's own."""
     for parent, folders, names in os.walk(folder):
+        if parent != os.fspath(folder) and {"case.json", "original.cl"} <= set(names):
+            continue
         own = (name for name in folders if not name.startswith(".") and name not in ("node_modules", "site-packages"))
         folders[:] = sorted(own)
         paths = (os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES))

@@ -7,6 +7,7 @@ import click
 
 from clinic.cli.build import build
 from clinic.cli.check import check
+from clinic.cli.completing import completion
 from clinic.cli.explain import explain
 from clinic.cli.lsp import lsp
 from clinic.cli.run import run
@@ -17,7 +18,7 @@ from clinic.findings.text import printable
 
 
 @click.group(
-    commands=[run, check, targets, build, triage, reduce, explain, lsp],
+    commands=[run, check, targets, build, triage, reduce, explain, lsp, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="opencl-clinic", prog_name="clinic")

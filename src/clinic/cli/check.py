@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from clinic.cli import completing
 from clinic.cli.options import baselines, build_options, comma_separated, reporting, seconds, write
 from clinic.findings.text import printable
 from clinic.findings.words import counted
@@ -15,7 +16,9 @@ _LARGEST_INPUT = 17 << 20
 
 @click.command()
 @build_options
-@click.option("--target", help="Take the extensions, features and word size of this target.")
+@click.option(
+    "--target", shell_complete=completing.targets, help="Take the extensions, features and word size of this target."
+)
 @click.option(
     "--without",
     multiple=True,
@@ -28,7 +31,7 @@ _LARGEST_INPUT = 17 << 20
 @click.option("--diff", "shows_diff", is_flag=True, help="Print the safe fixes as a patch, and change nothing.")
 @baselines
 @reporting
-@click.argument("paths", nargs=-1, required=True, metavar="FILE_OR_FOLDER...")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE_OR_FOLDER...", shell_complete=completing.files)
 def check(
     *, paths: tuple[str, ...], fixes: bool, shows_diff: bool, format: str, output: Path | None, **options: Any
 ) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 import click
 
+from clinic.cli import completing
 from clinic.errors import ClinicError
 from clinic.findings.model import Report
 from clinic.findings.render import FORMATS, render
@@ -59,7 +60,12 @@ def reporting(work: Callable[..., Any]) -> Callable[..., Any]:
 
     command: Callable[..., Any] = settling
     file = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
-    rules: dict[str, Any] = {"metavar": "RULE,…", "multiple": True, "callback": _rule_names}
+    rules: dict[str, Any] = {
+        "metavar": "RULE,…",
+        "multiple": True,
+        "callback": _rule_names,
+        "shell_complete": completing.rules,
+    }
     options = [
         click.option("--format", type=click.Choice(FORMATS), default="text", help="The form of the results."),
         click.option("--output", type=file, callback=_writable, help="Write the results to this file."),
@@ -78,7 +84,14 @@ def build_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @click.option("--options", default="", metavar="STRING", help="Build options, as given to clBuildProgram.")
     @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro.")
-    @click.option("-I", "includes", multiple=True, metavar="FOLDER", help="Look for includes there.")
+    @click.option(
+        "-I",
+        "includes",
+        multiple=True,
+        metavar="FOLDER",
+        shell_complete=completing.files,
+        help="Look for includes there.",
+    )
     @click.option("-cl-std", "standard", metavar="CL1.0…CL3.1", help="The version of OpenCL C; without it, 1.2.")
     @functools.wraps(command)
     def with_options(options: str, defines: list[str], includes: list[str], standard: str | None, **rest: Any) -> Any:

@@ -44,7 +44,9 @@ def _excerpt(location: Location, label: str, style: str) -> str:
         line = lines[number - 1]
         shown = _marked(line, location) if number == at else _text(line[:_WIDEST] + "…" * (len(line) > _WIDEST))
         rows.append(f'<span data-line="{number}">{shown}</span>')
-        rows += [f'<span class="label">↑ {_prose(label)}</span>'] * (number == at and bool(label))
+        if number == at and label:
+            indent = " " * min(len(html.unescape(shown.partition("<mark>")[0])), _WIDEST // 4)
+            rows.append(f'<span class="label">{indent}↑ {_prose(label)}</span>')
     return f'<figure class="{style}"><figcaption>{name}</figcaption><pre>{"".join(rows)}</pre></figure>'
 
 
