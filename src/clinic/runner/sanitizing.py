@@ -12,6 +12,7 @@ from clinic.host.conclusion import Writer
 from clinic.host.postmortem import CRASH, Death
 from clinic.host.process import Process
 from clinic.host.twins.sanitizer import Sanitizer
+from clinic.host.twins.tally import Tally
 from clinic.kernel.edits import encoded
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner.suspects import compiler_of
@@ -87,10 +88,18 @@ class Sanitizing:
 
     def joined(self, found: Found, sanitizer: Sanitizer, writer: Writer, death: Death | None) -> Found:
         sanitizer.close()
-        self._kernels |= {
-            key: is_whole and self._kernels.get(key, True) for key, is_whole in sanitizer.tally.kernels.items()
-        }
-        own, kept = list(sanitizer.tally.findings(writer)), Found()
+        own = [*sanitizer.overdue.findings(writer), *self._counted(sanitizer.tally).findings(writer)]
+        return self._joined(found, own, sanitizer, death)
+
+    def joined_so_far(self, found: Found, sanitizer: Sanitizer, writer: Writer, *, waits: bool) -> Found:
+        return self._joined(found, list(self._counted(sanitizer.take(waits=waits)).findings(writer)), sanitizer, None)
+
+    def _counted(self, tally: Tally) -> Tally:
+        self._kernels |= {key: is_whole and self._kernels.get(key, True) for key, is_whole in tally.kernels.items()}
+        return tally
+
+    def _joined(self, found: Found, own: Found, sanitizer: Sanitizer, death: Death | None) -> Found:
+        kept = Found()
         for subject, other in found:
             if seen := next((each for _, each in own if _absorbs(each, other)), None):
                 if other.location and other.blame == "host":

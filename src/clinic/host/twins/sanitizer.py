@@ -1,7 +1,9 @@
 """Follows one process's calls for `--sanitize`, and takes its launches over."""
 
+import time
+
 from clinic.api.types import Kind
-from clinic.guard.layout import State
+from clinic.guard.layout import Record, State
 from clinic.host.builds import Parsed
 from clinic.host.call import Call
 from clinic.host.held import HeldCall
@@ -22,11 +24,14 @@ from clinic.sanitizer.model import SHADOWED
 _LAUNCHES = ("clEnqueueNDRangeKernel", "clEnqueueTask")
 _WAITS = ("clFinish", "clWaitForEvents", "clGetEventInfo")
 _MANY_PENDING = 64
+_PATIENCE = 5.0  # seconds, for a launch that its test has not waited for
 
 
 class Sanitizer:
     def __init__(self, process: Process, checks: frozenset[str], front_end: FrontEnd, trial: Trial) -> None:
         self.tally = Tally(process, checks)
+        self.overdue = Tally(process, checks)  # of launches that outlasted their tests
+        self._taken_at = 0
         self.is_at_work = False  # on a twin, so that a crash now is not the program's
         self._process = process
         self._checks = checks
@@ -67,6 +72,27 @@ class Sanitizer:
             self._collect()
         if call.name.startswith("clRelease"):
             self._let_go(call.record.ids[0])
+
+    def take(self, *, waits: bool) -> Tally:
+        """The tally so far, at a checkpoint. With `waits`, what a launch reports after this is overdue."""
+        deadline = time.monotonic() + _PATIENCE
+        for launch in self._awaited() if waits else ():
+            if (queue := self._process.region.slot(launch.ids[0])) and queue.references:
+                self._process.channel.invoke("clFlush", queue.handle)
+        self._collect()
+        while waits and self._awaited() and time.monotonic() < deadline:
+            time.sleep(0.002)
+            self._collect()
+        if waits:
+            self._taken_at = self._process.region.header.sequence
+        taken, self.tally = self.tally, Tally(self._process, self._checks)
+        return taken
+
+    def _awaited(self) -> list[Record]:
+        """Not those behind a user event without a status."""
+        launches = (launch.call.record for bench in self._benches.values() for launch in bench.pending)
+        gated = ((each, self._process.region.slot(each.blocker)) for each in launches)
+        return [each for each, gate in gated if each.sequence > self._taken_at and (not gate or gate.changes)]
 
     def close(self) -> None:
         """The process has ended."""
@@ -133,7 +159,8 @@ class Sanitizer:
                 if table is None:
                     self.tally.add_unchecked(launch.call, launch.name, "its reports could not be read")
                 elif table:
-                    self.tally.add_reports(launch, table)
+                    is_overdue = launch.call.record.sequence <= self._taken_at
+                    (self.overdue if is_overdue else self.tally).add_reports(launch, table)
 
     def _let_go(self, identity: int) -> None:
         """Of what was kept for an object that has died, and for those that died with it."""
