@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import select
 import socket
 import struct
 from collections.abc import Sequence
@@ -115,6 +116,18 @@ class Channel:
 
     def teach(self, lesson: Lesson) -> None:
         self._send(_MESSAGE.pack(Op.TEACH, 0, 0, 0, ctypes.sizeof(lesson)) + bytes(lesson))
+
+    def tell(self, answer: bytes) -> None:
+        self._send(_MESSAGE.pack(Op.TELL, 0, 0, 0, len(answer)) + answer)
+
+    def has_hung_up(self, seconds: float = 0) -> bool:
+        """Any thread may ask this."""
+        poll = select.poll()
+        try:
+            poll.register(self._connection, select.POLLHUP)
+        except ValueError:  # our own end is closed
+            return True
+        return bool(poll.poll(1000 * seconds))
 
     def _ask(self, op: Op, a: int, b: int, payload: bytes = b"") -> Reply:
         self._send(_MESSAGE.pack(op, 0, a, b, len(payload)) + payload)

@@ -81,6 +81,8 @@ class Op(IntEnum):
     TEACH = 18  # the payload is a `Lesson`
     PROBE = 19  # as READ, for what may well be no address
     WATCH = 20  # from the guard: as BEFORE, for a call that needs no checking
+    CHECKPOINT = 21  # from the guard: a test runner's question, whose text is at `a`
+    TELL = 22  # the payload is the answer to that
 
 
 class Answer(IntEnum):
@@ -90,6 +92,7 @@ class Answer(IntEnum):
     STOP = 4
     TRAP = 8
     WATCH = 16  # from now on, send `Op.WATCH` for approved calls that do more than ask
+    FORGET = 32  # after a checkpoint: no shape is approved any longer
 
 
 class Record(Structure):

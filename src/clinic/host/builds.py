@@ -40,6 +40,7 @@ class Examined:
         self.unit = unit
         self.sites = sites  # where its program was made, and where it was built
         self.is_built = True  # until the driver says otherwise; a crash of its compiler leaves this as it is
+        self.is_reported = False  # since it was last built
         self.result = process.front_end.examine_later(unit, process.rules)
 
     def flaws(self) -> list[Flaw]:
@@ -152,7 +153,9 @@ def sites_of(program: Program, call: "HeldCall") -> list[Site]:
 
 
 def _examine(process: Process, unit: Unit, sites: list[Site]) -> None:
-    if hash(unit) in process.examined:
+    if known := process.examined.get(hash(unit)):
+        if known.is_reported:
+            known.sites, known.is_reported = sites, False
         return
     if len(process.examined) % 256 == 255:
         sound = [key for key, each in process.examined.items() if each.result.done() and not each.flaws()]

@@ -1,4 +1,4 @@
-"""Turns all that is known of a process that has ended into findings."""
+"""Turns all that is known of a process that has ended, or of one of its tests, into findings."""
 
 import itertools
 from collections.abc import Iterable
@@ -111,6 +111,24 @@ def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None
     return next(failures, None) if death.owner == "program" else None
 
 
+def _blame_last_word(process: Process, ledger: Ledger) -> None:
+    last = [incident for incident in ledger.incidents.values() if _is_last_word(incident, process)]
+    if last and not any(ledger.severity(incident) == "error" for incident in last):
+        # What a program asks after a failure is part of reporting it.
+        max(last, key=lambda each: (not each.call.function.is_query, each.last_sequence)).mattered = True
+
+
+def conclude_part(
+    process: Process, ledger: Ledger, writer: Writer, *, has_failed: bool, is_last: bool
+) -> list[tuple[object, Finding]]:
+    """Of a process that goes on, what has been found since the last time. Only errors, if more parts follow."""
+    if has_failed:
+        _blame_last_word(process, ledger)
+    taken = (each for each in ledger.take(only_errors=not is_last) if not _is_librarys_question(each, process, ledger))
+    found: list[tuple[object, Finding]] = [(each.problem.subject, writer.incident(each, ledger)) for each in taken]
+    return found + list(writer.kernels.findings(process.rules))
+
+
 def conclude(
     process: Process, ledger: Ledger, places: Places, death: Death | None, status: int | None
 ) -> list[tuple[object, Finding]]:
@@ -124,10 +142,7 @@ def conclude(
         cause.mattered = True
     ending = process.region.header.ending
     if not death and (ending.status if ending.exited else status or 0) not in (0, _SKIPPED):
-        last = [incident for incident in ledger.incidents.values() if _is_last_word(incident, process)]
-        if last and not any(ledger.severity(incident) == "error" for incident in last):
-            # What a program asks after a failure is part of reporting it.
-            max(last, key=lambda each: (not each.call.function.is_query, each.last_sequence)).mattered = True
+        _blame_last_word(process, ledger)
 
     findings: list[tuple[object, Finding]] = []
     in_kernels = list(writer.kernels.findings(process.rules))

@@ -53,6 +53,8 @@ class Policy(NamedTuple):
     cache: bool = True
     heal: Callable[[Process, builds.Parsed], builds.Remedy | None] | None = None
     sanitize: "Callable[[Process], Sanitizer] | None" = None
+    on_start: "Callable[[Examiner], None] | None" = None
+    on_checkpoint: "Callable[[Examiner, bytes], bytes] | None" = None
 
 
 class _Verdict(NamedTuple):
@@ -78,12 +80,15 @@ class Examiner:
         self.was_ended = False  # by Clinic
         self.sanitizer = policy.sanitize(process) if policy.sanitize else None
         self._policy = policy
+        self._forgets = False  # the guard is to, at the end of this checkpoint
         self._trap = trap  # taken by the first error in any process
         self._passed: dict[int, _Passed] = {}  # by the offset of the record
 
     def serve(self) -> None:
         """Returns when the process has ended."""
         channel, watchdog = self.process.channel, Watchdog(self.process)
+        if self._policy.on_start:
+            self._policy.on_start(self)
         with watchdog if ENDLESS_WAIT.name in self._policy.rules else nullcontext(), suppress(Gone):
             while True:
                 channel.answer(*self._handle(*channel.next_request()))
@@ -91,8 +96,23 @@ class Examiner:
             self.ledger.record(ENDLESS_WAIT, watchdog.found[1], watchdog.found[0])
             self.was_ended = True
 
+    def start_afresh(self, ignored: frozenset[str]) -> None:
+        """So that a mistake which was seen before is found again. These rules are off until the next time."""
+        self.ledger = Ledger()
+        self.process.sights.start_afresh()
+        self._policy = self._policy._replace(rules=self.process.rules - ignored)
+        self._forgets = True
+
+    def _checkpoint(self, address: int) -> _Verdict:
+        channel, self._forgets = self.process.channel, False
+        if self._policy.on_checkpoint:
+            channel.tell(self._policy.on_checkpoint(self, channel.read_text(address) or b""))
+        return _Verdict(Answer.FORGET * self._forgets)
+
     def _handle(self, op: int, subject: int) -> _Verdict:
         try:
+            if op == Op.CHECKPOINT:
+                return self._checkpoint(subject)
             if op == Op.BUILT:
                 return self._built(subject)
             call = HeldCall(self.process, self.process.region.record(subject))
@@ -110,7 +130,8 @@ class Examiner:
                 "please report this, with the traceback",
                 details=[Detail("traceback", traceback.format_exc())],
             )
-            self.ledger.record(INTERNAL_ERROR, problem, Call(self.process.region.record(subject * (op != Op.BUILT))))
+            offset = 0 if op in (Op.BUILT, Op.CHECKPOINT) else subject
+            self.ledger.record(INTERNAL_ERROR, problem, Call(self.process.region.record(offset)))
             return _Verdict(Answer.PASS)
 
     def _before(self, call: HeldCall, offset: int) -> _Verdict:

@@ -53,7 +53,9 @@ class KernelWriter:
                 finding.details.append(Detail(shown.title, f"{shown.text} {flaw.message}"))
 
     def findings(self, rules: frozenset[str]) -> Iterator[tuple[object, Finding]]:
-        for examined in self._process.examined.values():
+        """Each source's are given once for a build."""
+        for examined in (each for each in self._process.examined.values() if not each.is_reported):
+            examined.is_reported = True
             flaws = examined.flaws() if examined.is_built else []
             # The driver has built it, so where our front end disagrees it may just lack the vendor's definitions.
             flaws = [f for f in flaws if f.rule in rules and f.rule not in (MISSING.name, NOT_CHECKED.name)]

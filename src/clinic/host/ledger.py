@@ -88,6 +88,12 @@ class Ledger:
         for rule, later, call in self._deferred.values():
             if problem := later.judge():
                 self.record(rule, problem._replace(subject=later.subject), call)
+        self._deferred.clear()
+
+    def take(self, *, only_errors: bool) -> list[Incident]:
+        """They stay the causes of what follows from them."""
+        keys = [key for key, each in self.incidents.items() if not only_errors or self.severity(each) == "error"]
+        return [self.incidents.pop(key) for key in keys]
 
     def cause_of(self, problem: Problem) -> Incident | None:
         return next((self._losses[loss] for loss in problem.follows if loss in self._losses), None)

@@ -30,3 +30,9 @@ class Sights:
             tuple[int, int], tuple[int, Site]
         ] = {}  # by a kernel's digest and an index: a buffer's id, and where
         self.broken: set[Site] = set()  # where a loan was made that has been reported
+
+    def start_afresh(self) -> None:
+        self.loans = [loan for loan in self.loans if loan.lender.site not in self.broken]
+        self.counts.clear()
+        self.misfits.clear()
+        self.broken.clear()

@@ -1,7 +1,6 @@
 """Listens for the guards of a program's processes, and gives each a thread."""
 
 import os
-import select
 import socket
 import struct
 import threading
@@ -39,7 +38,7 @@ class Supervisor:
         with self._lock:
             serving = dict(self._serving)
             for connection in serving.values():
-                if _is_open(connection):
+                if not Channel(connection).has_hung_up():
                     self._cut_off.add(connection)
                     connection.shutdown(socket.SHUT_RDWR)
         for thread in serving:
@@ -73,9 +72,3 @@ class Supervisor:
             with self._lock:
                 del self._serving[threading.current_thread()]
                 connection.close()
-
-
-def _is_open(connection: socket.socket) -> bool:
-    poll = select.poll()
-    poll.register(connection, select.POLLHUP)
-    return not poll.poll(0)

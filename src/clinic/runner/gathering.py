@@ -16,7 +16,7 @@ from clinic.findings.model import Detail, Finding, Report
 from clinic.host import postmortem
 from clinic.host.builds import Parsed
 from clinic.host.call import Call
-from clinic.host.conclusion import Writer, conclude
+from clinic.host.conclusion import Writer, conclude, conclude_part
 from clinic.host.examiner import INTERNAL_ERROR, Examiner, Policy
 from clinic.host.kernel_findings import KernelWriter
 from clinic.host.ledger import Incident, Ledger
@@ -27,6 +27,7 @@ from clinic.host.supervisor import Supervisor
 from clinic.host.symbols import Symbolizer
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner import verdict
+from clinic.runner.checkpoints import Checkpoints
 from clinic.runner.environment import Setting
 from clinic.runner.wishes import Suspect, Wishes
 
@@ -41,6 +42,8 @@ class Gathering:
         on_break: Callable[[Finding], None] | None,
         checks: frozenset[str],
         environment: Mapping[str, str],
+        rules: frozenset[str],
+        known: Baseline,
     ) -> None:
         self.findings: list[tuple[object, Finding]] = []
         self.calls = 0
@@ -57,6 +60,9 @@ class Gathering:
         self._lock = threading.Lock()
         self._crashes: list[tuple[Finding, Suspect]] = []  # of compilers
         self._triaged: Report | None = None
+        self._rules = rules
+        self._known = known
+        self._checkpoints = Checkpoints(self._interim, rules, known)
         self._sanitizing = None
         if checks:
             from clinic.runner.sanitizing import Sanitizing
@@ -64,16 +70,16 @@ class Gathering:
             self._sanitizing = Sanitizing(checks, environment)
 
     def close(self) -> None:
+        self.findings[:0] = self._checkpoints.findings
         if self._sanitizing:
             self._sanitizing.close()
 
-    def supervise(
-        self, listener: socket.socket, front_end: FrontEnd, rules: frozenset[str], **policy: Any
-    ) -> Supervisor:
+    def supervise(self, listener: socket.socket, front_end: FrontEnd, **policy: Any) -> Supervisor:
+        policy |= {"on_start": self._checkpoints.started, "on_checkpoint": self._checkpoints.answer}
         on_first_error = self.first_error if self._on_break else None
         policy["sanitize"] = self._sanitizing and self._sanitizing.for_process
         return Supervisor(
-            listener, front_end, Policy(rules, on_first_error=on_first_error, **policy), self.process_ended
+            listener, front_end, Policy(self._rules, on_first_error=on_first_error, **policy), self.process_ended
         )
 
     def suspect(self, process: Process, parsed: Parsed, launch: Call | None = None) -> Suspect:
@@ -128,13 +134,25 @@ class Gathering:
         if self._on_break:
             self._on_break(Writer(process, Places(self._symbolizer, process.directory)).incident(incident, ledger))
 
+    def _interim(self, examiner: Examiner, has_failed: bool, phase: str) -> list[tuple[object, Finding]]:
+        """What a test's set-up has begun is judged with its call."""
+        process, ledger = examiner.process, examiner.ledger
+        writer = Writer(process, Places(self._symbolizer, process.directory))
+        if phase != "setup":
+            ledger.settle()
+        found = conclude_part(process, ledger, writer, has_failed=has_failed, is_last=phase not in ("setup", "call"))
+        if self._sanitizing and examiner.sanitizer:
+            found = self._sanitizing.joined_so_far(found, examiner.sanitizer, writer, waits=phase != "setup")
+        return found
+
     def process_ended(self, examiner: Examiner, is_running: bool) -> None:
         process, is_main = examiner.process, examiner.process.pid == self.pid
         header = process.region.header
         has_vanished = not header.ending.exited and not header.ending.signal and postmortem.calls_in_flight(process)
-        if is_main or has_vanished:
+        is_in_tests = self._checkpoints.has(examiner)  # then a test runner may be waiting for the findings
+        if is_main or (has_vanished and not is_in_tests):
             self.ended.wait()
-        status = self.status if is_main or (has_vanished and not self.status) else None
+        status = self.status if is_main or (has_vanished and not is_in_tests and not self.status) else None
         places = Places(self._symbolizer, process.directory)
         is_trap = self.trapped and (status == -signal.SIGTRAP or has_vanished)
         try:
@@ -153,6 +171,9 @@ class Gathering:
             failure.details.append(Detail("traceback", traceback.format_exc()))
             found = [(None, failure)]
         header = process.region.header
+        if is_in_tests:
+            self._checkpoints.ended(examiner, found)
+            found = []
         process.region.close()
         with self._lock:
             self.findings += found
@@ -160,8 +181,8 @@ class Gathering:
             self.has_main |= is_main
             self.is_complete &= not (is_running or header.skipped)
 
-    def report(self, setting: Setting, rules: frozenset[str], known: Baseline) -> Report:
-        findings = self.findings
+    def report(self, setting: Setting) -> Report:
+        findings, rules, known = self.findings, self._rules, self._known
         if self.timeout:
             stopped = [finding for _, finding in findings if finding.rule == postmortem.INTERRUPTED.name]
             findings += (

@@ -120,11 +120,11 @@ def run(
             from clinic.runner.gathering import Gathering  # the rules load while the program does
 
             rules = _rules((), ()) if rules is None else rules
-            state = Gathering(child.pid, setting, on_break, checks, base)
+            state = Gathering(child.pid, setting, on_break, checks, base, rules, known)
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
             supervisor = state.supervise(
-                listener, front_end, rules, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
+                listener, front_end, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
             )
             try:
                 state.status = child.wait(timeout)
@@ -141,4 +141,4 @@ def run(
         state.add(healer.findings, next(iter(healer.reports), None))
     if triage:
         state.triage(wishes)
-    return known.close(state.report(setting, rules, known))
+    return known.close(state.report(setting))

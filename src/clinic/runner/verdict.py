@@ -1,6 +1,6 @@
 """From the findings of all processes to one report."""
 
-from clinic.findings.model import Finding, Report, Verdict
+from clinic.findings.model import Detail, Finding, Report, Verdict
 from clinic.findings.rules import Rule, register
 from clinic.findings.text import place_name
 from clinic.findings.words import counted, listed
@@ -47,7 +47,10 @@ TIMED_OUT = register(
     )
 )
 
+TEST = "test"  # the title of the detail that names the tests of a finding
+SHOWN = Detail("shown", "by the test runner", is_aside=True)
 _MOST_RELATED = 12
+_MOST_TESTS = 5
 _RANK = {"note": 0, "error": 1, "warning": 1}
 
 
@@ -55,18 +58,31 @@ def note(rule: Rule, message: str, help: str | None = None) -> Finding:
     return Finding(rule.name, rule.severity, rule.blame, message, help)
 
 
+def was_shown(finding: Finding) -> bool:
+    """By a test runner, and nothing has been learnt since."""
+    return finding.details[-1:] == [SHOWN]
+
+
+def _join_tests(first: Finding, other: Finding) -> None:
+    ours, theirs = (next((d.text.split("\n") for d in each.details if d.title == TEST), []) for each in (first, other))
+    if ours and theirs:
+        names = list(dict.fromkeys(ours + theirs))
+        joined = Detail(TEST, "\n".join(names[:_MOST_TESTS] + ["…"] * (len(names) > _MOST_TESTS)))
+        first.details = [joined if detail.title == TEST else detail for detail in first.details]
+
+
 def merged(findings: list[tuple[object, Finding]]) -> list[Finding]:
     """One line may be reached along many stacks, and in many processes. Notes come first, out of the way."""
     kept: dict[object, Finding] = {}
     for subject, finding in findings:
-        first = kept.setdefault(
-            (finding.rule, finding.severity, finding.location, finding.call, finding.error, subject), finding
-        )
+        key = finding.rule, finding.severity, finding.location, finding.call, finding.error, subject, was_shown(finding)
+        first = kept.setdefault(key, finding)
         if first is not finding:
             first.count += finding.count
             known = {place.location for place in first.related}
             first.related += [place for place in finding.related if place.location not in known]
             del first.related[_MOST_RELATED:]
+            _join_tests(first, finding)
     return sorted(kept.values(), key=lambda finding: _RANK[finding.severity])
 
 

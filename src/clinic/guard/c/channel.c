@@ -141,6 +141,7 @@ static int serve(const Message *request, void *payload, word caller) {
     case OP_EXTENT: return extent = extent_at(request->a), reply(1, 0, &extent, sizeof extent);
     case OP_FRAMES: return serve_frames(caller);
     case OP_TEACH: return thread.lesson = *(Lesson *)payload, 1;
+    case OP_TELL: return keep_told(payload, request->length);
     case OP_MODULE:
         if (!dladdr((void *)request->a, &module) || !module.dli_fname) return reply(0, 0, NULL, 0);
         return reply(1, 0, module.dli_fname, strlen(module.dli_fname));

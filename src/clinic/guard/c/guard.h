@@ -66,7 +66,7 @@ typedef struct {
 /* What the supervisor does not read. All zeros is the state at the start, and in the child after a fork. */
 typedef struct {
     uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], is_watched, free_slots, arena_used, stacks_added;
-    word shapes[SHAPES][2], serial, deaths, last_callback;
+    word shapes[SHAPES][2], serial, deaths, last_callback, forgotten_at;
     word queues; /* one that is out of order counts twice */
     word numbered, all_ended; /* commands, as in a `Past` */
     Past ended;               /* what the program may know to have ended */
@@ -165,6 +165,9 @@ void hide_stand_ins(const Record *call, const word *arguments, word caller);
 int open_channel(int memory);
 void drop_channel_after_fork(void);
 Message hold(unsigned op, word subject, word caller);
+
+/* checkpoint.c */
+int keep_told(const char *text, size_t length);
 
 /* sites.c and python.c */
 uint32_t interned(word key);

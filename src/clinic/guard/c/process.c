@@ -18,6 +18,7 @@ __thread Thread thread;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t thread_key;
+static int was_used; /* OpenCL, by a process that this one was forked from */
 
 /* Replaces `old` in place if there is one, so that pointers into it stay harmless. */
 static void *map(void *old, size_t size, int flags, int file) {
@@ -29,6 +30,7 @@ static void *map(void *old, size_t size, int flags, int file) {
 }
 
 static void after_fork(void) {
+    was_used |= region->header.sequence != 0;
     table_lock = start_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     map(region, sizeof *region, PRIVATE, -1);
     map(tables, sizeof *tables, PRIVATE, -1);
@@ -70,7 +72,7 @@ static int start_process(void) {
     int connected = region && tables && open_channel(memory);
     close(memory);
     if (!connected) return MODE_OFF;
-    region->header.is_forked = hooked;
+    region->header.is_forked = was_used;
     if (!hooked++) {
         pthread_key_create(&thread_key, end_thread);
         pthread_atfork(NULL, NULL, after_fork);
