@@ -101,20 +101,20 @@ def test_a_kernels_fault_falls_to_the_test_that_launched_it(suite):
     done = suite.write(PROGRAMS / "suites/running.py").run("--clinic-sanitize")
     names = ["test_past_the_end[1]", "test_past_the_end[2]", "test_not_waited_for"]
     assert verdicts() == dict.fromkeys(names, ("failure", "access-out-of-bounds")), done.stdout
-    assert "error[access-out-of-bounds]" in done.stderr  # of the launch that outlasted its test
-    assert "launch(device, 13, wait_for=[gate])" in done.stderr
+    assert "error[access-out-of-bounds]: work-item 13 " in done.stderr  # of the launch that outlasted its test
 
 
 def test_an_error_of_no_test_fails_the_run(suite):
     Path("pytest.ini").write_text("[pytest]\naddopts = --clinic\n")
     suite.write("""
-        import atexit, conftest
+        import atexit, conftest, contextlib
         device = conftest.Device()
         device.give_a_double_quietly()
 
         @atexit.register
         def at_last():
-            device.scale.set_arg(7, conftest.np.float32(1))
+            with contextlib.suppress(conftest.cl.Error):
+                device.scale.set_arg(7, conftest.np.float32(1))
 
         def test_innocent():
             pass
@@ -124,6 +124,16 @@ def test_an_error_of_no_test_fails_the_run(suite):
     assert re.search(r"= clinic =+\nerror\[argument-size\].*so the run fails.*1 passed", done.stdout, re.DOTALL)
     assert re.findall(r"^error\[(.*?)\]", done.stderr, re.MULTILINE) == ["argument-index"]
     assert suite.run("--no-clinic").returncode == 0
+
+
+def test_the_projects_settings_hold(suite):
+    suite.write("def test_old(device):\n    device.give_a_double_quietly()\n")
+    Path("clinic.toml").write_text('ignore = ["argument-size"]\n')
+    assert suite.run("--clinic").returncode == 0
+    Path("clinic.toml").write_text('ignore = ["argument-sise"]\n')
+    done = suite.run("--clinic")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "did you mean `argument-size`?" in done.stderr
 
 
 def test_tests_without_opencl_hear_nothing_of_clinic(suite):

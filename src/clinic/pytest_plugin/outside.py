@@ -10,6 +10,7 @@ from clinic.cli.options import wants_colour
 from clinic.cli.triage import Progress
 from clinic.findings.model import Report
 from clinic.findings.text import finding_text
+from clinic.project import find
 from clinic.runner.verdict import NO_CALLS, SHOWN, was_shown
 
 
@@ -37,14 +38,31 @@ def _write_the_rest(report: Report) -> None:
         sys.stderr.write(f"\nclinic: after pytest has ended:\n\n{text}")
 
 
+def _run(config: pytest.Config, sanitize: bool) -> Report:
+    project = find()
+    project = project if project.file else find(config.rootpath)
+    return clinic.run(
+        _command(config),
+        env={name: value for name, value in os.environ.items() if name != "PYTEST_VERSION"},
+        select=project.select,
+        ignore=project.ignore,
+        baseline=project.baseline,
+        sanitize=sanitize,
+        checks=project.checks if sanitize else (),
+        bundle=True,
+        on_progress=Progress(is_in_place=False),
+    )
+
+
 def run_again(config: pytest.Config, *, sanitize: bool) -> int:
     """Gives the exit status."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTEST_VERSION"}
+    finders = sys.meta_path[:]  # one is pytest's, which would rewrite all of Clinic as a plugin's code
+    sys.meta_path[:] = [each for each in finders if not type(each).__module__.startswith("_pytest.")]
     try:
-        report = clinic.run(
-            _command(config), env=environment, sanitize=sanitize, bundle=True, on_progress=Progress(is_in_place=False)
-        )
+        report = _run(config, sanitize)
     except clinic.ClinicError as error:
         raise pytest.UsageError(f"clinic: {error}") from error
+    finally:
+        sys.meta_path[:] = finders
     _write_the_rest(report)
     return report.exit_status
