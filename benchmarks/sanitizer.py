@@ -9,6 +9,7 @@ They run on the first driver that the environment lists.
 """
 
 import argparse
+import difflib
 import json
 import os
 import re
@@ -77,6 +78,8 @@ def compare(commands, outcome):
         print(
             f"{Path(command[-1]).name}: {'same' if is_same else 'DIFFERENT'}, {count.fully} of {count.kernels}, {times}"
         )
+        for line in list(difflib.unified_diff(alone, outcome(output), n=0))[2:12]:
+            print(f"  {line.rstrip()[:200]}")
         for finding in report.findings:
             totals[f"{finding.severity} {finding.rule}"] += 1
             if RULES[finding.rule].is_sanitizers or finding.rule in ("crash", "internal-error"):
@@ -97,7 +100,8 @@ def piglit(options):
 
 
 def programs(options):
-    compare(map(shlex.split, options.names), lambda text: re.sub(r"0x[0-9a-f]{8,}|\d+\.\d+s?( \([\d:]+\))?", "", text))
+    varying = re.compile(r"0x[0-9a-f]{8,}|\d+\.\d+s?( \([\d:]+\))?")
+    compare(map(shlex.split, options.names), lambda text: varying.sub("", text).splitlines())
 
 
 def darktable(options):

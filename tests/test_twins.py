@@ -163,3 +163,24 @@ def test_a_launch_from_a_callback_runs_unchecked(bench):
     """
     report = bench.c(code, before=before, sanitize=True)
     assert (report.verdict, alarms(report), notes(report).count("kernel-unchecked")) == ("unknown", [], 1)
+
+
+def test_a_miscounted_buffer_and_its_overrun_are_one_finding_against_the_host(bench):
+    code = """
+        cl_mem points = clCreateBuffer(context, 0, 10 * 3 * sizeof(float), NULL, &err);
+        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
+        clSetKernelArg(clear, 0, sizeof points, &points);
+        LAUNCH(queue, clear, 10, 0, NULL, NULL);
+    """
+    finding = only(bench.c(code, before=LAUNCH, sanitize=True))
+    assert (finding.rule, finding.blame) == ("access-out-of-bounds", "host")
+
+
+def test_a_race_in_a_generated_source_shows_both_lines(bench):
+    code = """
+        source = "kernel~void~k(global~int~*v)~{|int~old=v[1-get_local_id(0)];|v[get_local_id(0)]=old+1;}"
+        v = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(2, dtype=np.int32))
+        cl.Program(context, source.replace("~", " ").replace("|", chr(10))).build().k(queue, (2,), (2,), v).wait()
+    """
+    finding = only(bench.python(code, sanitize=True))
+    assert {"line 2 of the source", "line 3 of the source"} <= {each.title for each in finding.details}

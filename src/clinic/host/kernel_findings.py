@@ -14,13 +14,19 @@ from clinic.kernel.reporting import Locator, Reporter
 from clinic.kernel.rules.incomplete import MISSING, NOT_CHECKED
 
 
-def excerpt(unit: Unit, flaw: Flaw) -> Detail:
+def _excerpt(source: bytes, start: int, label: str) -> Detail:
+    first = max(source.rfind(b"\n", 0, start) + 1, start - 80)
+    before, line = (source[first:end].partition(b"\n")[0].decode(errors="replace") for end in (start, first + 160))
+    indent = len(line) - len(line.lstrip())
+    mark = " " * len(before[indent:].replace("\t", "    ")) + f"^ {label}".rstrip()
+    number = source.count(b"\n", 0, start) + 1
+    return Detail(f"line {number} of the source", f"{line.strip()}\n{mark}")
+
+
+def excerpts(unit: Unit, flaw: Flaw) -> list[Detail]:
     """For a source that is in no file that we can find."""
-    start = flaw.span.start
-    first = max(unit.source.rfind(b"\n", 0, start) + 1, start - 80)
-    before, line = (unit.source[first:end].partition(b"\n")[0].decode(errors="replace") for end in (start, first + 160))
-    number = unit.source.count(b"\n", 0, start) + 1
-    return Detail(f"line {number} of the source", f"{line.rstrip()}\n{' ' * len(before.replace(chr(9), '    '))}^")
+    places = [(flaw.span, ""), *flaw.related[:2]]
+    return [_excerpt(unit.source, span.start, label) for span, label in places if span.file is None]
 
 
 class KernelWriter:
@@ -49,8 +55,7 @@ class KernelWriter:
             if explained.location:
                 finding.related += [Related(explained.location, flaw.message), *explained.related]
             elif flaw.span.file is None:
-                shown = excerpt(unit, flaw)
-                finding.details.append(Detail(shown.title, f"{shown.text} {flaw.message}"))
+                finding.details.append(_excerpt(unit.source, flaw.span.start, flaw.message))
 
     def findings(self, rules: frozenset[str]) -> Iterator[tuple[object, Finding]]:
         """Each source's are given once for a build."""
@@ -83,6 +88,6 @@ class KernelWriter:
             finding.related += [Related(place, "it is built here") for place in built[:1]]
         else:
             finding.location, finding.call = next(iter(built), None), site.function
-            finding.details += [excerpt(examined.unit, flaw)] * (flaw.span.file is None)
+            finding.details += excerpts(examined.unit, flaw)
         finding.fix = None
         return finding

@@ -29,6 +29,7 @@ Found = list[tuple[object, Finding]]
 _FORESEEN = {
     "kernel-writes-read-only": rules.FORBIDDEN.name,
     "buffer-never-written": rules.UNWRITTEN.name,
+    "buffer-size-miscounted": rules.OUT_OF_BOUNDS.name,
     "host-address-in-buffer": rules.STRAY_POINTER.name,
 }
 # Rules that see it in the source.
@@ -80,7 +81,7 @@ class Sanitizing:
                 self._compilers[key] = None
                 self._compilers[key] = compiler_of(parsed, self._environment)
             if compiler := self._compilers[key]:
-                return not compiler.build(Job(encoded(code.source), options)).failure
+                return compiler.build(Job(encoded(code.source), options)).status in ("ok", "error")
         return True
 
     def for_process(self, process: Process) -> Sanitizer:

@@ -105,7 +105,9 @@ CLINIC_APART void clinic_enter(global ulong *table, ulong item, ulong shape, uin
     count[1] = object, entry[1] = item, entry[2] = a, entry[3] = b;
     *table = shape;
 }
-#define clinic_report(s, ...) clinic_enter((s)->table, (s)->item, (s)->shape, __VA_ARGS__)
+/* With an explicit `-cl-std`, NVIDIA's compiler refuses a variadic macro. */
+#define clinic_report(s, site, fault, object, a, b) \
+    clinic_enter((s)->table, (s)->item, (s)->shape, site, fault, object, a, b)
 
 #if CLINIC_LOST
 /* A pointer that is stored in memory leaves its origin here, under its value. */

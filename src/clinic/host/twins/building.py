@@ -76,7 +76,11 @@ class Instrumenter:
         general = expansion, request._replace(group=())  # for a twin that is right for any local size
         key = general if general in self._codes else (expansion, request)
         if key not in self._codes:
-            found = self._front_end.on_tree(instrument, expansion.unit, request)
+            unit = expansion.unit
+            found = self._front_end.on_tree(instrument, unit, request)
+            if isinstance(found, Refusal):  # NVIDIA's compiler has features that its device does not list
+                unit = unit._replace(dialect=unit.dialect._replace(extensions=None))
+                found = self._front_end.on_tree(instrument, unit, request)
             key = key if isinstance(found, Instrumented) and (found.needs_group or not request.group) else general
             self._codes[key] = found
         code = self._codes[key]

@@ -1,6 +1,7 @@
 """Clinic's own objects in one of the program's contexts. The thread whose call is held makes the calls."""
 
 import os
+import re
 
 from clinic.api import codes
 from clinic.guard.channel import packed, signed, words
@@ -56,7 +57,7 @@ class Driver:
         except Refused as refused:
             log = self.process.query_text("CL_PROGRAM_BUILD_LOG", program, self.device) if program else ""
             self.release("Program", program)
-            error = next((line.partition("error:")[2].strip() for line in log.splitlines() if "error:" in line), "")
+            error = next((found[1].strip() for found in re.finditer(r"(?:error|fatal)\s*:(.*)", log)), "")
             raise Refused(f"the driver does not build it with checks{': ' * bool(error)}{error}") from refused
         return program
 

@@ -6,7 +6,7 @@ from clinic.findings.model import Finding
 from clinic.findings.words import quoted
 from clinic.host.call import Call
 from clinic.host.conclusion import Writer
-from clinic.host.kernel_findings import excerpt
+from clinic.host.kernel_findings import excerpts
 from clinic.host.process import Process
 from clinic.host.twins.building import Twin
 from clinic.host.twins.launching import Launch
@@ -76,7 +76,7 @@ class Tally:
             launched = writer.kernels.place(launch.call.site)
             if not finding.location:
                 finding.location, finding.call = launched, launch.call.name
-                finding.details += [excerpt(unit, flaw)] * (flaw.span.file is None)
+                finding.details += excerpts(unit, flaw)
             else:
                 finding.related += writer.related([(launch.call.site, f"`{launch.name}` is launched here")])
             yield (None if finding.location != launched else flaw.span), finding

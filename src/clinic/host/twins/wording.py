@@ -153,6 +153,7 @@ class _Words:
         help = "write it first, from the host or a kernel; a new buffer does not start as zeros"
         if self.object.space == "local":
             help = "write it first, since local memory does not start as zeros"
+        help += "; if the value goes unused, add `// clinic: ignore[unwritten-read]`" * (not self.site.is_copy)
         severity: Severity | None = "note" if self.site.is_copy else None
         return self.said(
             rules.UNWRITTEN, message + "; it only copies the value" * self.site.is_copy, help, severity=severity
