@@ -9,17 +9,17 @@ from pathlib import Path
 
 import clinic.kernel.rules  # noqa: F401  (it registers the rules)
 from clinic.builder import logs, rules
-from clinic.builder.spread import Spread, each_at_once
+from clinic.builder.fleet import Fleet
+from clinic.builder.spread import Spread
 from clinic.checker.inputs import kernel_file
 from clinic.errors import ClinicError
 from clinic.findings.model import Build, Detail, Finding, Location, Report, Verdict
 from clinic.findings.rules import RULES, selection
 from clinic.findings.sources import shown_path
-from clinic.findings.words import counted
+from clinic.findings.words import counted, quoted
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Unit
 from clinic.kernel.stitching import Stitched
-from clinic.targets import catalogue
 from clinic.targets.model import EMITTED, MEMORY, SECONDS, Job, Outcome, Settings
 
 
@@ -27,7 +27,7 @@ def _emitted(outcome: Outcome, build: Build, file: Path, emit: str) -> None:
     if outcome.code is None:
         build.remarks += [f"it cannot give `{emit}`"] * (outcome.status == "ok")
         return
-    path = file.with_name(f"{file.name}.{re.sub(r'[:@]', '-', build.target)}{EMITTED[emit]}")
+    path = file.with_name(f"{file.name}.{re.sub(r'[:@/]', '-', build.target)}{EMITTED[emit]}")
     try:
         path.write_bytes(outcome.code)
     except OSError as error:
@@ -41,7 +41,9 @@ def _is_invalid(front_end: FrontEnd, unit: Unit) -> bool:
     return any((flaw.severity or RULES[flaw.rule].severity) == "error" for flaw in flaws)
 
 
-def _advise(findings: list[Finding], builds: list[Build], file: str, options: str, invalid: set[str]) -> None:
+def _advise(
+    findings: list[Finding], builds: list[Build], file: str, options: str, invalid: set[str], scheduler: str | None
+) -> None:
     given = f" --options={shlex.quote(options)}" * bool(options)
     for finding in findings:
         if finding.rule in (rules.CRASH.name, rules.HANG.name):
@@ -50,13 +52,14 @@ def _advise(findings: list[Finding], builds: list[Build], file: str, options: st
             continue
         named = finding.message + "".join(detail.text for detail in finding.details if detail.title == "from")
         target = next(build.target for build in builds if f"`{build.target}`" in named)
+        there = f" --scheduler {shlex.quote(scheduler)}" if scheduler and "/" in target else ""
+        arguments = f"{shlex.quote(file)} --target {target}{there}{given}"
         if target in invalid:
             finding.blame = "kernel" if finding.rule == rules.REFUSAL.name else finding.blame
-            finding.help = (
-                f"the kernel is not valid there: `clinic check {shlex.quote(file)} --target {target}{given}` says why"
-            )
+            command = "triage" if there else "check"
+            finding.help = f"the kernel is not valid there: `clinic {command} {arguments}` says why"
         else:
-            finding.help = f"`clinic triage {shlex.quote(file)} --target {target}{given}` finds out whose fault it is"
+            finding.help = f"`clinic triage {arguments}` finds out whose fault it is"
     for earlier in [finding for finding in findings if finding.help and finding.rule == rules.REFUSAL.name][:-1]:
         earlier.help = None
 
@@ -74,12 +77,14 @@ def build(
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     env: Mapping[str, str] | None = None,
+    scheduler: str | None = None,
 ) -> Report:
     """Builds one file on many targets: those named, or else every driver that works. See the report's `builds`.
 
     One stage may take `timeout` seconds and `memory` MiB. With `launch`, drivers that compile at the first launch run
     each kernel once, on made-up arguments. `emit` is `isa`, `llvm` or `binary`, and `emit_to` the folder for that.
-    Drivers and compilers are looked for with the environment `env`.
+    Drivers and compilers are looked for with the environment `env`. With the address of a Dask `scheduler`, the
+    drivers of its workers are targets too, as `HOST/TARGET`.
 
     Raises `ClinicError` if the file, a rule or a named target does not exist or cannot be used, or no driver works.
     """
@@ -89,16 +94,12 @@ def build(
         raise ClinicError(f"there is no folder `{emit_to}`")
     settings, wanted, file = Settings.here(timeout, memory, env), selection(select, ignore), kernel_file(path)
     stitched = Stitched(file, options, settings.directory)
-    named = catalogue.resolve_all([targets] if isinstance(targets, str) else targets, settings)
     job = Job(stitched.text, options, with_figures=True, emit=emit)
-    with closing(FrontEnd()) as front_end:
+    with closing(Fleet(scheduler)) as fleet, closing(FrontEnd()) as front_end:
+        named = fleet.resolve_all([targets] if isinstance(targets, str) else targets, settings)
         spread = Spread(front_end, job, launch=launch)
-        if named:
-            results = each_at_once(spread.on, named)
-        else:
-            results = [each for found in each_at_once(spread.on_working, catalogue.drivers(settings)) for each in found]
-        if not results:
-            raise ClinicError("no driver works here; `clinic targets` says why, and lists the offline compilers")
+        results = fleet.results(spread, named, settings)
+        notes = [*fleet.notes(), *spread.skipped]
         failing = (compiler for compiler, outcome in results if outcome.failure)
         invalid = {each.name for each in failing if _is_invalid(front_end, each.unit(job.source, options))}
 
@@ -106,13 +107,14 @@ def build(
     for (_, outcome), row in zip(results, builds, strict=True) if emit else ():
         _emitted(outcome, row, Path(emit_to, Path(path).stem), emit or "")
     findings = sorted(logs.Logs(stitched).findings(builds), key=lambda finding: finding.severity != "note")
-    _advise(findings, builds, shown_path(file.path), options, invalid)
+    _advise(findings, builds, shown_path(file.path), options, invalid, scheduler)
     statuses = {row.status for row in builds}
     if "ok" in statuses and len(statuses) > 1:
         findings.append(rules.finding(rules.DISAGREEMENT, f"the source {logs.outcomes(builds)}"))
         findings[-1].details = [Detail("versions", text) for text in ["\n".join(logs.history(builds))] if text]
     failed = {row.target for row in builds if row.failure}
-    verdict: Verdict = "clean" if not failed else "kernel" if failed == invalid else "unknown"
-    findings = [finding for finding in [*spread.skipped, *findings] if finding.rule in wanted]
+    verdict: Verdict = "kernel" if failed and failed == invalid else "unknown" if failed or spread.lost else "clean"
+    findings = [finding for finding in [*notes, *findings] if finding.rule in wanted]
     summary = f"it builds on {len(builds) - len(failed)} of {counted(len(builds), 'target')}"
-    return Report(verdict, summary, findings, builds=builds)
+    summary += f"; no result came from {quoted(sorted(spread.lost))}" if spread.lost else ""
+    return Report(verdict, summary, findings, builds=builds, is_complete=not spread.lost)

@@ -4,15 +4,16 @@ from collections.abc import Collection, Mapping
 from contextlib import closing, nullcontext
 
 from clinic.builder import rules
+from clinic.builder.fleet import Fleet
 from clinic.builder.spread import each_at_once
 from clinic.findings.model import Finding, Report, TargetInfo, Verdict
 from clinic.findings.rules import selection
-from clinic.findings.words import counted
+from clinic.findings.words import counted, quoted
 from clinic.targets import catalogue
 from clinic.targets.clang import FAMILIES, installed_clangs
 from clinic.targets.driver_compiler import DriverCompiler, description
 from clinic.targets.drivers import has_loader, vendors_folder
-from clinic.targets.model import MEMORY, SECONDS, Broken, Job, Settings
+from clinic.targets.model import MEMORY, SECONDS, Broken, Job, Lost, Settings
 
 _PROBE = Job(b"kernel void probe(global int *v) { v[get_global_id(0)] = 1; }")
 
@@ -38,6 +39,13 @@ def _devices(driver: DriverCompiler) -> list[tuple[TargetInfo, bool]]:
                 info.status, info.problem, info.help = "broken", broken.problem, broken.help
         found.append((info, info.status == "broken"))
     return found
+
+
+def _unless_lost(driver: DriverCompiler) -> list[tuple[TargetInfo, bool]]:
+    try:
+        return _devices(driver)
+    except Lost:
+        return []
 
 
 def _offline(family: str, settings: Settings) -> TargetInfo:
@@ -84,14 +92,20 @@ def list_targets(
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     env: Mapping[str, str] | None = None,
+    scheduler: str | None = None,
 ) -> Report:
     """Tries each driver alone, and each offline compiler. See the report's `targets`.
 
-    One step may take `timeout` seconds and `memory` MiB. They are looked for with the environment `env`.
+    One step may take `timeout` seconds and `memory` MiB. They are looked for with the environment `env`. With the
+    address of a Dask `scheduler`, the drivers of its workers are tried too; `ClinicError` says that none can be used.
     """
     settings, wanted = Settings.here(timeout, memory, env), selection(select, ignore)
-    drivers = catalogue.drivers(settings)
-    probed = [each for found in each_at_once(_devices, drivers) for each in found]
+    with closing(Fleet(scheduler)) as fleet:
+        drivers = fleet.drivers(settings)
+        answers = each_at_once(_unless_lost, drivers)
+        notes = fleet.notes()
+    probed = [each for found in answers for each in found]
+    lost = [driver.name for driver, found in zip(drivers, answers, strict=True) if not found]
     offline = [_offline(family, settings) for family in (*FAMILIES, "ocloc")]
     faults = [
         rules.finding(rules.BROKEN, f"`{info.name}` is broken: {info.problem}", info.help)
@@ -99,10 +113,12 @@ def list_targets(
         if is_fault
     ]
     working = [info for info, _ in probed if info.status == "ok"]
-    findings = faults + _unreachable(drivers, working, settings)
-    verdict: Verdict = "driver" if faults else "unknown" if findings else "clean"
+    findings = faults + ([] if scheduler else _unreachable(drivers, working, settings))
+    verdict: Verdict = "driver" if faults else "unknown" if findings or lost else "clean"
     compilers = sum(info.status == "ok" for info in offline)
     summary = f"{counted(len(working), 'device')} and {counted(compilers, 'offline compiler')} work"
     summary += f"; {len(faults)} broken" * bool(faults)
+    summary += f"; no result came from {quoted(lost)}" if lost else ""
     targets = [info for info, _ in probed] + offline
-    return Report(verdict, summary, [finding for finding in findings if finding.rule in wanted], targets=targets)
+    findings = [finding for finding in [*notes, *findings] if finding.rule in wanted]
+    return Report(verdict, summary, findings, targets=targets, is_complete=not lost)

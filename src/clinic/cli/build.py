@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from clinic.cli.options import build_options, limits, reporting, write
+from clinic.cli.targets import scheduler
 
 
 @click.command()
@@ -18,6 +19,7 @@ from clinic.cli.options import build_options, limits, reporting, write
 @click.option("--emit", type=click.Choice(["isa", "llvm", "binary"]), help="Write the code, in a file for each target.")
 @click.option("--emit-to", default=".", metavar="FOLDER", help="Where to write it.")
 @click.option("--launch/--no-launch", default=True, help="Run each kernel once on drivers that compile only then.")
+@scheduler
 @limits
 @reporting
 @click.argument("path", metavar="FILE")

@@ -6,9 +6,14 @@ import click
 
 from clinic.cli.options import limits, reporting, write
 
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Also use the drivers of this Dask scheduler's workers, as HOST/TARGET."
+)
+
 
 @click.command()
 @click.option("--verbose", "-v", is_flag=True, help="Show all that each device says of itself.")
+@scheduler
 @limits
 @reporting
 def targets(*, verbose: bool, format: str, output: Path | None, **options: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from clinic.cli.options import build_options, limits, reporting, seconds, write
+from clinic.cli.targets import scheduler
 from clinic.findings.model import Report
 from clinic.findings.text import printable
 
@@ -39,6 +40,7 @@ def _triaging(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--bundle", metavar="DIR", help="The folder for the results, in place of NAME.bundle."),
         seconds("--budget", None, "Stop after this long, with the best result so far."),
         click.option("--trust", is_flag=True, help="Use all of a bundle's options, and run its kernels."),
+        scheduler,
         limits,
         reporting,
         click.argument("path", metavar="FILE_OR_BUNDLE"),

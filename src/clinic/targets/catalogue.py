@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from collections.abc import Iterable
 from contextlib import closing
 
 from clinic.errors import ClinicError
@@ -90,17 +89,18 @@ def resolve(name: str, settings: Settings) -> list[Compiler]:
     base = target_of(base) or base
     if base.partition(":")[0] in (*FAMILIES, "ocloc"):
         return _offline(base, wanted, settings, is_bare=name.endswith(BARE))
+    if re.fullmatch(r"\w[\w.-]*/[\w:-]+", name):
+        raise ClinicError(f"`{name}` is a driver on another machine, which takes `--scheduler`")
     near = suggestion(base, [*listings, *FAMILIES]) or suggestion(base.upper(), PRODUCTS)
     hint = f"did you mean `{near}`? " * bool(near) + f"the drivers are: {', '.join(listings) or 'none'}"
     raise ClinicError(f"there is no target `{name}` here; {hint}; `clinic targets` lists the offline compilers")
 
 
-def resolve_all(names: Iterable[str], settings: Settings) -> list[Compiler]:
-    compilers = (compiler for name in names for compiler in resolve(name, settings))
-    return list({compiler.name: compiler for compiler in compilers}.values())
+def refuse_sweep(name: str) -> None:
+    if name.removesuffix(BARE).endswith(f"@{SWEEP}"):
+        raise ClinicError(f"`{name}` is several targets, and one is needed; `clinic build` shows where each fails")
 
 
 def resolve_one(name: str, settings: Settings) -> Compiler:
-    if name.removesuffix(BARE).endswith(f"@{SWEEP}"):
-        raise ClinicError(f"`{name}` is several targets, and one is needed; `clinic build` shows where each fails")
+    refuse_sweep(name)
     return resolve(name, settings)[0]

@@ -63,6 +63,11 @@ class DriverCompiler(Compiler):
         twin._devices = self._devices
         return twin
 
+    @property
+    def enabling(self) -> dict[str, str]:
+        """The variables that give the driver its devices."""
+        return {name: self.settings.environment[name] for name in quirks.ENABLING if name in self.settings.environment}
+
     def devices(self) -> list[dict[str, Any]]:
         """What each device of the driver says of itself."""
         if not self._devices:
@@ -70,9 +75,9 @@ class DriverCompiler(Compiler):
         return self._devices
 
     def about(self) -> About:
-        if self.device >= len(self.devices()):
-            raise Broken(self.name, f"the driver's devices are numbered from 0 to {len(self._devices) - 1}")
-        device = self._devices[self.device]
+        if self.device >= len(devices := self.devices()):
+            raise Broken(self.name, f"the driver's devices are numbered from 0 to {len(devices) - 1}")
+        device = devices[self.device]
         return About(description(device), dialect_of(device), device)
 
     def probe(self, *, launch: bool = True) -> None:

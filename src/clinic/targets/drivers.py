@@ -138,11 +138,17 @@ def all_listings(environment: Mapping[str, str]) -> list[Listing]:
     return list(found.values())
 
 
-def find_target(name: str, environment: Mapping[str, str]) -> Target:
-    drivers = {each.driver.name: each.driver for each in all_listings(environment)}
+def target_among(name: str, listings: list[Listing], where: str) -> tuple[Listing, int | None]:
+    """Also gives the device, if one is named."""
+    drivers = {each.driver.name: each for each in listings}
     wanted, colon, device = name.partition(":")
     if wanted not in drivers:
-        raise ClinicError(f"there is no driver `{wanted}` here; there are: {', '.join(drivers) or 'none'}")
+        raise ClinicError(f"there is no driver `{wanted}` {where}; there are: {', '.join(drivers) or 'none'}")
     if colon and not re.fullmatch(r"[0-9]{1,6}", device):
         raise ClinicError(f"`{device}` is not the number of a device; `{wanted}:1` would be the second")
-    return Target(drivers[wanted], int(device) if colon else None)
+    return drivers[wanted], int(device) if colon else None
+
+
+def find_target(name: str, environment: Mapping[str, str]) -> Target:
+    listing, device = target_among(name, all_listings(environment), "here")
+    return Target(listing.driver, device)

@@ -1,9 +1,11 @@
 """What goes to a target, and what comes back."""
 
 import os
+import platform
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -89,6 +91,21 @@ class Broken(ClinicError):
         self.is_fault = is_fault  # False if it only has no device here
 
 
+class Lost(ClinicError):
+    """A target's machine is out of reach. That says nothing of the target or of the source, so it is no `Broken`."""
+
+
+def this_system() -> str:
+    name = platform.system()
+    with suppress(OSError):
+        name = platform.freedesktop_os_release()["PRETTY_NAME"]
+    return f"{name}, {platform.machine()}"
+
+
+def without_host(target: str) -> str:
+    return target.rpartition("/")[2]
+
+
 class About(NamedTuple):
     compiler: str  # its name and version
     dialect: Dialect
@@ -106,18 +123,28 @@ class Compiler(ABC):
     kind: Literal["driver", "offline"]
     family = ""  # such as `pocl` or `amdgcn`
     own_options = ""  # that shape the source, and that it is always given
+    host = ""  # the worker of a cluster that it is on
+    threads = 0  # that worker's
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self.settings = settings
 
+    @property
+    def system(self) -> str:
+        return this_system()
+
+    @property
+    def is_lost(self) -> bool:
+        return False
+
     @abstractmethod
     def about(self) -> About:
-        """Raises `Broken`."""
+        """Raises `Broken` or `Lost`."""
 
     @abstractmethod
     def build(self, job: Job, timeout: float | None = None) -> Outcome:
-        """Raises `Broken`. Each stage has the whole time."""
+        """Raises `Broken` or `Lost`. Each stage has the whole time."""
 
     @abstractmethod
     def twin(self, *, is_busy: bool = False) -> "Compiler":

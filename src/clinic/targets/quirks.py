@@ -28,6 +28,8 @@ MISRUNNING = dict.fromkeys(("fourth-dimension-size", "dimension-out-of-range"), 
 # NVIDIA's `cl_nv_compiler_options`: the log then has what `ptxas` says of each kernel.
 VERBOSE_OPTIONS = {"nvidia": "-cl-nv-verbose"}
 
+# Variables without which a driver has no device, or another.
+ENABLING = ("RUSTICL_ENABLE", "LP_CL", "POCL_DEVICES")
 # The device nodes that a driver opens.
 DEVICE_NODES = {
     "nvidia": ("nvidiactl", "nvidia[0-9]*"),

@@ -1,18 +1,16 @@
 """Writes `report.md`, ready to paste into the vendor's tracker."""
 
 import importlib.metadata
-import platform
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 
 from clinic.builder.logs import readable_stack, what_happens
 from clinic.findings.model import Build, Workaround
 from clinic.findings.text import printable
 from clinic.kernel.edits import encoded
 from clinic.targets import quirks
-from clinic.targets.model import Compiler, Outcome
+from clinic.targets.model import Compiler, Outcome, without_host
 from clinic.targets.offline import OfflineCompiler
 from clinic.triager.bundle import anonymous
 from clinic.triager.judging import Evidence, Judgement
@@ -47,11 +45,8 @@ def _block(text: str, language: str = "text") -> str:
     return f"{_fence(text, 3)}{language}\n{lines}\n{_fence(text, 3)}"
 
 
-def _system() -> str:
-    name = platform.system()
-    with suppress(OSError):
-        name = platform.freedesktop_os_release()["PRETTY_NAME"]
-    return f"{name}, {platform.machine()}"
+def _without_hosts(text: str) -> str:
+    return re.sub(r"`[\w.-]+/([^`/]+)`", r"`\1`", text)
 
 
 def _sections(
@@ -66,13 +61,13 @@ def _sections(
     assert failure
     kind = {"kernel": "an invalid kernel", "driver": "a valid kernel"}.get(judgement.verdict, "a kernel")
     verb = {"crash": "crashes on", "hang": "hangs on", "error": "refuses"}[outcome.status]
-    yield f"# {_code(compiler.name)} {verb} {kind}, at the stage `{failure.stage}`"
+    yield f"# {_code(without_host(compiler.name))} {verb} {kind}, at the stage `{failure.stage}`"
     tracker = quirks.BUG_TRACKERS.get(compiler.family)
     yield f"Reports go to <{tracker}>." if tracker else "Reports go to the maker of this compiler."
     if judgement.verdict == "unknown":
-        yield f"It is not settled that this is the compiler's bug: {_prose(judgement.reason)}."
+        yield f"It is not settled that this is the compiler's bug: {_prose(_without_hosts(judgement.reason))}."
     versions = {"Compiler": about.compiler} | {name: about.properties.get(query) for name, query in _VERSIONS.items()}
-    versions |= {"System": _system(), "Found by": f"Clinic {importlib.metadata.version('opencl-clinic')}"}
+    versions |= {"System": compiler.system, "Found by": f"Clinic {importlib.metadata.version('opencl-clinic')}"}
     yield "## Versions"
     yield "\n".join(f"- {name}: {_code(str(value))}" for name, value in versions.items() if value)
 
@@ -104,20 +99,19 @@ def _sections(
     if evidence.peers:
         yield "## Other targets"
         yield "The source that this was reduced from:"
-        yield "\n".join(
-            ["| Target | Compiler | Result |", "|---|---|---|", *map(_row, [compiler.row(outcome), *evidence.peers])]
-        )
+        rows = dict.fromkeys(map(_row, [compiler.row(outcome), *evidence.peers]))
+        yield "\n".join(["| Target | Compiler | Result |", "|---|---|---|", *rows])
     if workaround:
         yield "## Workaround"
         yield _prose(f"{workaround.description[0].upper()}{workaround.description[1:]}.")
-        yield _prose(f"Checked: {workaround.evidence}.")
+        yield _prose(f"Checked: {_without_hosts(workaround.evidence)}.")
         if 0 < len(workaround.patch) <= _LONGEST_QUOTE:
             yield _block(workaround.patch, "diff")
 
 
 def _row(build: Build) -> str:
     result = f"{build.status} at {build.failure.stage}" if build.failure else build.status
-    return f"| {_code(build.target)} | {_code(build.compiler)} | {result} |"
+    return f"| {_code(without_host(build.target))} | {_code(build.compiler)} | {result} |"
 
 
 def bug_report(

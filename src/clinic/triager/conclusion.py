@@ -73,6 +73,7 @@ def failure_finding(inquiry: Inquiry, bundle: Bundle | None) -> Finding | None:
         judgement.verdict != "kernel"
     )
     details["elsewhere"] = f"the source {logs.outcomes(evidence.peers)}" if evidence.peers else ""
+    details["shared with"] = quoted(each.name for each in inquiry.team) if inquiry.team else ""
     if reduction := inquiry.reduction:
         options = f"// options: {reduction.options}\n" * bool(reduction.options)
         title = f"reduced from {reduction.original_size} to {reduction.size} characters" + ", so far" * (
@@ -105,10 +106,21 @@ def bundle_note(inquiry: Inquiry, bundle: Bundle) -> Finding:
         *["reduced.cl", "reproduce.c", "report.md"] * bool(is_whole),
     ]
     message = f"the bundle is in `{bundle.folder}`; your full source is in {quoted(holding)}, and parts in the rest"
-    is_done = reduction and reduction.is_finished and not inquiry.is_interrupted
+    is_done = reduction and reduction.is_finished and not inquiry.is_interrupted and not inquiry.loss
     return building.finding(
         rules.BUNDLE, message, None if is_done else "the same command goes on from where this stopped"
     )
+
+
+def team_notes(inquiry: Inquiry) -> list[Finding]:
+    name, notes = inquiry.compiler.name, []
+    for each in inquiry.unlike:
+        message = f"`{each.name}` was left out: it has the version and the device of `{name}`, but does not fail alike"
+        notes.append(building.finding(building.SKIPPED, message))
+    if inquiry.loss:
+        message = f"no target equal to `{name}` was left, so this is the best result so far"
+        notes.append(building.finding(building.SKIPPED, message))
+    return notes
 
 
 def complete(bundle: Bundle, inquiry: Inquiry) -> None:
@@ -132,6 +144,7 @@ def complete(bundle: Bundle, inquiry: Inquiry) -> None:
 def report(inquiry: Inquiry, bundle: Bundle | None) -> Report:
     evidence, judgement = inquiry.evidence, inquiry.evidence.judgement()
     findings = [
+        *team_notes(inquiry),
         *kernel_findings(inquiry),
         *filter(None, [failure_finding(inquiry, bundle), bundle_note(inquiry, bundle) if bundle else None]),
     ]
@@ -146,5 +159,6 @@ def report(inquiry: Inquiry, bundle: Bundle | None) -> Report:
         reduction=inquiry.reduction,
         workaround=inquiry.workaround,
         bundle=str(bundle.folder) if bundle else None,
+        is_complete=not inquiry.loss,
         is_triage=inquiry.limits.is_whole,
     )

@@ -2,21 +2,22 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from clinic.builder.fleet import Fleet
 from clinic.builder.spread import Spread, each_at_once
 from clinic.errors import ClinicError
 from clinic.findings.model import Reduction, Workaround
 from clinic.findings.rules import RULES
-from clinic.findings.words import counted
+from clinic.findings.words import counted, listed
 from clinic.kernel.edits import encoded
 from clinic.kernel.model import Flaw
 from clinic.targets import catalogue, quirks
 from clinic.targets.clang import ClangCompiler
 from clinic.targets.driver_compiler import DriverCompiler
 from clinic.targets.launches import through_all_stages
-from clinic.targets.model import Broken, Compiler, Job, Outcome
+from clinic.targets.model import Broken, Compiler, Job, Lost, Outcome
 from clinic.triager.case import Case
 from clinic.triager.judging import Evidence
 from clinic.triager.lab import Lab, Lane, OutOfTime, Program
@@ -24,6 +25,7 @@ from clinic.triager.reducer import Reducer, formatted
 from clinic.triager.search import Search
 from clinic.triager.soundness import errors
 from clinic.triager.symptom import Symptom, observed
+from clinic.triager.team import failing_alike, spread_over
 from clinic.triager.vendor_macros import vendor_macros
 from clinic.triager.verifying import Verifier
 
@@ -45,7 +47,14 @@ def _flaws(lane: Lane, program: Program, lab: Lab, has_failed: bool) -> list[Fla
 
 
 class Inquiry:
-    def __init__(self, case: Case, compiler: Compiler, limits: Limits, on_progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        case: Case,
+        compiler: Compiler,
+        limits: Limits,
+        on_progress: Progress | None = None,
+        fleet: Fleet | None = None,
+    ) -> None:
         self.case = case
         self.compiler = compiler
         self.limits = limits
@@ -54,6 +63,10 @@ class Inquiry:
         self.reducer: Reducer | None = None
         self.has_searched = False  # to the end
         self.is_interrupted = False
+        self.loss: Lost | None = None  # that ended the work
+        self.team: list[Compiler] = []  # the target's equals that share the work
+        self.unlike: list[Compiler] = []  # those that do not fail as it does
+        self._fleet = fleet or Fleet()
         self._say = on_progress or (lambda _: None)
         self._started = time.monotonic()
         self._seconds = 0.0  # of the reduction
@@ -93,9 +106,12 @@ class Inquiry:
         symptom, budget = self.evidence.symptom, self.limits.budget or float("inf")
         assert symptom
         try:
+            equals = self._fleet.equals(self.compiler)
+            if equals and time.monotonic() + 2 * symptom.outcome.seconds < self._started + budget:
+                self._team_up(equals, symptom)
             self._lab.warm_up(symptom.failure.stage)
             if self.limits.is_whole:
-                self._try_others(budget)
+                self._try_others(budget, equals)
             self._lab.deadline = self._started + budget * (self.limits.reducing if self.limits.is_whole else 1)
             self._reduce(symptom, resumed, on_step)
             self._lab.deadline = self._started + budget
@@ -104,8 +120,19 @@ class Inquiry:
                     self._search()
         except KeyboardInterrupt:
             self.is_interrupted = True
+        except Lost as lost:
+            self.loss = lost
+            self.evidence.has_gaps |= not self._is_reduced
 
-    def _try_others(self, budget: float) -> None:
+    def _team_up(self, equals: Sequence[Compiler], symptom: Symptom) -> None:
+        self._say(f"building on {listed(each.name for each in equals)}")
+        self.team = failing_alike(self._lab, equals, self.case.program, symptom)
+        self.unlike = [each for each in equals if each not in self.team and not each.is_lost]
+        if self.team:
+            spread_over(self._lab, self._fleet, [self.compiler, *self.team])
+
+    def _try_others(self, budget: float, equals: Sequence[DriverCompiler]) -> None:
+        """The same driver on another machine is no second opinion."""
         self._say("trying the other targets")
         compiler = self.compiler
         settings = compiler.settings._replace(timeout=min(compiler.settings.timeout, budget * self.limits.reducing / 2))
@@ -114,12 +141,9 @@ class Inquiry:
             Job(self.case.stitched.text, f"{compiler.own_options} {self.case.options}".strip()),
             launch=False,
         )
-        own = (
-            compiler.listing.driver.name
-            if isinstance(compiler, DriverCompiler) and len(compiler.devices()) == 1
-            else None
-        )
-        drivers = [each for each in catalogue.drivers(settings) if each.name != own]
+        same = [compiler, *equals]
+        whole = {each.name for each in same if isinstance(each, DriverCompiler) and len(each.devices()) == 1}
+        drivers = [each for each in self._fleet.drivers(settings) if each.name not in whole]
         results: list[tuple[Compiler, Outcome]] = [
             each for found in each_at_once(spread.on_working, drivers) for each in found
         ]
@@ -133,9 +157,10 @@ class Inquiry:
         results = [
             (peer, outcome)
             for peer, outcome in results
-            if peer.name != compiler.name and not (is_hurried and outcome.status == "hang")
+            if all(peer.name != each.name for each in same) and not (is_hurried and outcome.status == "hang")
         ]
         self.evidence.peers = [peer.row(outcome) for peer, outcome in results]
+        self.evidence.has_gaps = bool(spread.lost)
         unfit = {family for flaw in self.evidence.flaws for family in quirks.MISRUNNING.get(flaw.rule, ())}
         runners = [
             (p, outcome)
@@ -173,11 +198,11 @@ class Inquiry:
             self._seconds, self._tests = time.monotonic() - started, lab.tests - tests
             self.evidence.confirmed = reducer.confirmed
         lab.deadline = float("inf")
+        if reducer.confirmed and symptom.outcome.status == "error":
+            self.evidence.remaining_flaws = lab.do(_flaws, reducer.confirmed, lab, True)
         if reducer.confirmed and symptom.runs == 1 and not symptom.is_hang:
             again = observed(lab, reducer.confirmed, symptom.failure.stage, reducer.outcome) or symptom
             self.evidence.symptom = symptom._replace(seen=1 + again.seen, runs=1 + again.runs)
-        if reducer.confirmed and symptom.outcome.status == "error":
-            self.evidence.remaining_flaws = lab.do(_flaws, reducer.confirmed, lab, True)
 
     def _reduce_another(self, program: Program, outcome: Outcome) -> tuple[Symptom, Program, float]:
         assert outcome.failure
@@ -187,10 +212,22 @@ class Inquiry:
         return symptom, reducer.best, reducer.patience
 
     def _search(self) -> None:
-        assert self.reducer
+        """It starts anew if it loses a driver that it compares with."""
         self._say("looking for a workaround")
+        while True:
+            kinds: dict[str, Compiler] = {}
+            for each in (each for each in self._references if not each.is_lost):
+                kinds.setdefault(each.about().compiler if self._fleet.scheduler else each.name, each)
+            try:
+                return self._search_with(list(kinds.values()))
+            except Lost:
+                if self._lab.compiler.is_lost or not any(each.is_lost for each in kinds.values()):
+                    raise
+
+    def _search_with(self, references: list[Compiler]) -> None:
+        assert self.reducer
         why_not = "a bundle's kernels are run only with `--trust`" * (not self.case.is_trusted)
-        verifier = Verifier(self._lab, self.case.program, self._references, why_not)
+        verifier = Verifier(self._lab, self.case.program, references, why_not)
         search = Search(self._lab, self.case.program, verifier, self._reduce_another)
         with contextlib.suppress(Broken):
             if found := search.found(self.reducer.symptom, self.reducer.best, self.reducer.patience):

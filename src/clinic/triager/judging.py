@@ -43,6 +43,7 @@ class Evidence:
     peers: list[Build] = field(default_factory=list)
     confirmed: Program | None = None  # the smallest that has failed again in a fresh process
     remaining_flaws: list[Flaw] = field(default_factory=list)  # in that
+    has_gaps: bool = False  # a machine was lost before it had added to this
 
     @property
     def errors(self) -> list[Flaw]:
@@ -105,6 +106,8 @@ class Evidence:
             return Judgement(
                 "unknown", f"it is refused alike by {quoted(alike)}", "read the log: Clinic may lack a rule"
             )
+        if self.has_gaps:
+            return Judgement("unknown", "a machine was lost before the refusal was settled", "run this again")
         if not any(each.status == "ok" for each in self.peers):
             return Judgement(
                 "unknown",

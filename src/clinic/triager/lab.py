@@ -3,7 +3,7 @@
 import queue
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -39,11 +39,17 @@ class Program(NamedTuple):
         return self._replace(options=joined(word for word in words_of(self.options) if not re.match(pattern, word)))
 
 
+def lanes_for(compiler: Compiler) -> int:
+    is_gpu = compiler.about().properties.get("CL_DEVICE_TYPE", "CPU") in ("GPU", "accelerator")
+    return min(compiler.threads or cores(), _MOST_ON_A_GPU if is_gpu else _MOST_LANES)
+
+
 class Lane:
     def __init__(self, lab: "Lab") -> None:
         self._lab = lab
         self.front_end = FrontEnd()
         self.front_end.warm_up()
+        self.source: Compiler | None = None  # of its warm process, in place of the lab's compiler
         self._compiler: Compiler | None = None
         self._fresh: Compiler | None = None
 
@@ -61,7 +67,8 @@ class Lane:
         """Up to a stage, in a warm process."""
         if self._lab.is_closed:
             raise OutOfTime
-        compiler = self._compiler = self._compiler or self._lab.compiler.twin(is_busy=stage != "launch")
+        source = self.source or self._lab.compiler
+        compiler = self._compiler = self._compiler or source.twin(is_busy=stage != "launch")
         self._lab.tests += 1
         return through_all_stages(compiler, self.job(program, stage), timeout)
 
@@ -94,12 +101,23 @@ class Lab:
         self.deadline = float("inf")
         self.tests = 0
         self.is_closed = False
-        is_gpu = compiler.about().properties.get("CL_DEVICE_TYPE", "CPU") in ("GPU", "accelerator")
-        self.lanes = [Lane(self) for _ in range(min(cores(), _MOST_ON_A_GPU if is_gpu else _MOST_LANES))]
+        self.lanes: list[Lane] = []
         self._idle: queue.LifoQueue[Lane] = queue.LifoQueue()
-        for lane in self.lanes:
-            self._idle.put(lane)
+        self._open(lanes_for(compiler))
+
+    def _open(self, count: int) -> None:
+        while len(self.lanes) < min(count, _MOST_LANES):
+            self.lanes.append(Lane(self))
+            self._idle.put(self.lanes[-1])
         self._pool = ThreadPoolExecutor(len(self.lanes))
+
+    def widen(self, compiler: Compiler, sources: Sequence[Compiler]) -> None:
+        """To a lane for each source, before any is warm. All fail as the compiler did that this one replaces."""
+        self._pool.shutdown()
+        self.compiler = compiler
+        self._open(len(sources))
+        for lane, source in zip(self.lanes, sources, strict=False):
+            lane.source = source
 
     def unit(self, program: Program) -> Unit:
         return self.compiler.unit(encoded(program.text), f"{self.macros} {program.options}")._replace(has_failed=True)

@@ -98,7 +98,6 @@ int main(void) {
 }
 """)
 _ESCAPES = {b"\n": "\\n", b'"': '\\"', b"\\": "\\\\", b"?": "\\?"}
-_ENABLING = ("RUSTICL_ENABLE", "LP_CL", "POCL_DEVICES")
 
 
 def literal(text: str | bytes) -> str:
@@ -150,8 +149,7 @@ def reproducer(compiler: Compiler, program: Program, launch: Launch | None) -> s
         command = ", ".join(map(literal, compiler.command("reproduce.cl", program.options, ".")))
         return _OFFLINE.substitute(source=source, command=command, seconds=seconds)
     assert isinstance(compiler, DriverCompiler)
-    environment = compiler.settings.environment
-    variables = quirks.NO_CACHES | {name: environment[name] for name in _ENABLING if name in environment}
+    variables = quirks.NO_CACHES | compiler.enabling
     return _DRIVER.substitute(
         source=source,
         seconds=seconds,

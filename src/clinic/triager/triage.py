@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 import clinic.kernel.rules  # noqa: F401  (it registers the rules)
+from clinic.builder.fleet import Fleet
 from clinic.builder.rules import finding
-from clinic.builder.spread import Spread, each_at_once
+from clinic.builder.spread import Spread
 from clinic.checker.inputs import kernel_file
 from clinic.errors import ClinicError
 from clinic.findings.model import Finding, Report
@@ -21,7 +22,7 @@ from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.sources import File
 from clinic.kernel.stitching import Stitched
 from clinic.targets import catalogue
-from clinic.targets.model import MEMORY, SECONDS, Compiler, Job, Outcome, Settings
+from clinic.targets.model import MEMORY, SECONDS, Compiler, Job, Lost, Outcome, Settings, without_host
 from clinic.targets.offline import CommandCompiler
 from clinic.triager import conclusion, rules
 from clinic.triager.bundle import Bundle, bundle_for
@@ -53,15 +54,13 @@ def _opened(folder: PathLike, options: str, *, trust: bool) -> tuple[Case, str |
     return case, stored.target, notes
 
 
-def _worst(case: Case, settings: Settings) -> tuple[Compiler, Outcome]:
-    """The driver that fares worst."""
+def _worst(case: Case, fleet: Fleet, named: list[Compiler], settings: Settings) -> tuple[Compiler, Outcome, list[str]]:
+    """Of those that are named, or else of all drivers. Also gives the names of those that were lost."""
     with closing(FrontEnd()) as front_end:
         spread = Spread(front_end, Job(case.stitched.text, case.options), launch=case.is_trusted)
-        results = [each for found in each_at_once(spread.on_working, catalogue.drivers(settings)) for each in found]
-    if not results:
-        raise ClinicError("no driver works here; `clinic targets` says why, and lists the offline compilers")
+        results = fleet.results(spread, named, settings)
     compiler, outcome = min(results, key=lambda result: _GRAVITY.index(result[1].status))
-    return compiler.twin(), outcome
+    return compiler.twin(), outcome, sorted(spread.lost)
 
 
 def _resumed(bundle: Bundle, inquiry: Inquiry, *, trust: bool) -> Program | None:
@@ -85,11 +84,25 @@ def pursued(inquiry: Inquiry, wanted: PathLike | None, *, keeps: bool = True, tr
         return None
     bundle = bundle_for(wanted, case.name, case.program, evidence.about.compiler)
     resumed = _resumed(Bundle(case.name) if os.path.isdir(case.name) else bundle, inquiry, trust=trust)
-    target = None if isinstance(compiler, CommandCompiler) else compiler.name
+    target = None if isinstance(compiler, CommandCompiler) else without_host(compiler.name)
     bundle.begin(case.program, target=target, compiler=evidence.about.compiler, local_size=list(case.group or ()))
     inquiry.pursue(resumed, bundle.keep)
     conclusion.complete(bundle, inquiry)
     return bundle
+
+
+def _report(
+    inquiry: Inquiry, first: Outcome | None, bundle: PathLike | None, lost: list[str], *, trust: bool
+) -> Report:
+    case, compiler = inquiry.case, inquiry.compiler
+    if bundle is not None:
+        bundle_for(bundle, case.name, case.program, compiler.about().compiler)  # to refuse it before the work
+    evidence = inquiry.observe(first)
+    if not evidence.symptom and lost and not evidence.errors:
+        raise ClinicError(f"no result came from {quoted(lost)}, for a worker was lost; the other drivers build it")
+    if not evidence.symptom and not inquiry.limits.is_whole:
+        raise ClinicError(f"the source builds on `{compiler.name}`, so there is nothing to reduce")
+    return conclusion.report(inquiry, pursued(inquiry, bundle, trust=trust))
 
 
 def _inquire(
@@ -108,6 +121,7 @@ def _inquire(
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     env: Mapping[str, str] | None = None,
+    scheduler: str | None = None,
 ) -> Report:
     if target and command:
         raise ClinicError("give either a target or a command")
@@ -124,16 +138,27 @@ def _inquire(
         file = kernel_file(path)
         stitched = Stitched(file, f"{compiler.own_options if compiler else ''} {options}", settings.directory)
         case = Case(f"{Path(path).stem}.bundle", stitched, options)
-    compiler = compiler or (catalogue.resolve_one(target, settings) if target else None)
-    compiler, first = (compiler, None) if compiler else _worst(case, settings)
-    with closing(compiler), closing(Inquiry(case, compiler, Limits(budget, is_whole), on_progress)) as inquiry:
-        if bundle is not None:
-            bundle_for(bundle, case.name, case.program, compiler.about().compiler)  # to refuse it before the work
-        if not inquiry.observe(first).symptom and not is_whole:
-            raise ClinicError(f"the source builds on `{compiler.name}`, so there is nothing to reduce")
-        report = conclusion.report(inquiry, pursued(inquiry, bundle, trust=trust))
-    if first and not first.failure and report.verdict == "unknown":
-        report.summary = "the source builds on every driver here, so there is nothing to triage"
+    catalogue.refuse_sweep(target or "")
+    with closing(Fleet(scheduler)) as fleet:
+        named = [compiler] if compiler else fleet.resolve(target, settings) if target else []
+        compiler, first, lost = (named[0], None, []) if len(named) == 1 else _worst(case, fleet, named, settings)
+        first = None if named and case.group else first  # it was not launched as the bundle says
+        while True:
+            try:
+                with (
+                    closing(compiler),
+                    closing(Inquiry(case, compiler, Limits(budget, is_whole), on_progress, fleet)) as inquiry,
+                ):
+                    report = _report(inquiry, first, bundle, lost, trust=trust)
+                break
+            except Lost as loss:  # before the failure was known, so nothing of it is kept
+                if not (equal := fleet.replacement(compiler)):
+                    raise Lost(f"{loss}; no target equal to `{compiler.name}` is left, so nothing is known") from None
+                compiler, first = equal, None
+        notes += fleet.notes()
+    if len(named) != 1 and not inquiry.evidence.symptom and report.verdict == "unknown":
+        where = f"`{target}` of every machine" if named else "every driver" + " here" * (not scheduler)
+        report.summary = f"the source builds on {where}, so there is nothing to triage"
     report.findings = [each for each in [*notes, *report.findings] if each.rule in wanted]
     return report
 
@@ -151,14 +176,15 @@ class Options(TypedDict, total=False):
     select: Collection[str]
     ignore: Collection[str]
     env: Mapping[str, str] | None
+    scheduler: str | None
 
 
 def triage(path: PathLike, **options: Unpack[Options]) -> Report:
     """Says whether a kernel's failure to build is a driver's bug, reduces it, finds a workaround and writes a bundle.
 
     `path` is a kernel file or a bundle. The keywords are `target`, `command`, `options`, `bundle`, `budget`, `timeout`,
-    `memory`, `trust`, `select` and `ignore` as on the command line, `env`, and `on_progress`, which is given a line of
-    text now and then. See the report's `reduction`, `workaround` and `bundle`.
+    `memory`, `trust`, `scheduler`, `select` and `ignore` as on the command line, `env`, and `on_progress`, which is
+    given a line of text now and then. See the report's `reduction`, `workaround` and `bundle`.
 
     Raises `ClinicError` if the file, the bundle or the target cannot be used.
     """
