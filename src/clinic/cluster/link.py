@@ -7,6 +7,7 @@ import asyncio
 import concurrent.futures
 import logging
 import pickle
+import re
 import threading
 import uuid
 import warnings
@@ -36,8 +37,6 @@ def described(error: BaseException) -> str:
     """Its first cause, in one line."""
     while error.__cause__:
         error = error.__cause__
-    if isinstance(error, TimeoutError):
-        return "it does not answer"
     return next(iter(str(error).splitlines()), "") or type(error).__name__
 
 
@@ -47,15 +46,18 @@ def _is_not_ours(record: logging.LogRecord) -> bool:
 
 
 def _why_not(address: str, error: Exception) -> ClinicError:
-    reason, help = described(error), "is `dask scheduler` running there?"
-    if isinstance(error, ValueError) or not address:
-        help = "write the address as in `tcp://HOST:8786` or `tls://HOST:8786`"
-    elif "refused" in reason.lower():
-        reason = "the connection is refused"
-    elif address.startswith("tls://"):
-        reason, help = "there is no certificate" if "ssl_context" in reason else reason, _TLS
-    elif "closed" in reason.lower() or "reset" in reason.lower():
-        reason, help = "it hangs up", "if it uses TLS, write `tls://`"
+    reason, is_tls = described(error), address.startswith("tls://")
+    help = _TLS if is_tls else "if it uses TLS, write `tls://`"
+    if isinstance(error, ValueError):
+        reason, help = "that is no address", "write it as in `tcp://HOST:8786` or `tls://HOST:8786`"
+    elif "ssl_context" in reason:
+        reason, help = "there is no certificate", _TLS
+    elif isinstance(error, TimeoutError) or "Timed out" in str(error):  # Dask tries again after any refusal
+        reason, help = "it does not answer", "is `dask scheduler` running there" + ", with TLS" * is_tls + "?"
+    elif re.search(r"(?i)closed|reset", reason):
+        reason = "it hangs up"
+    elif isinstance(error, ImportError):
+        help = "it needs this machine's version of Dask"
     return ClinicError(f"cannot connect to the scheduler `{address}`: {reason}; {help}")
 
 

@@ -61,7 +61,8 @@ class _Session:
         return self._worker.status.name in ("running", "paused") and all(t and t.state in _WANTED for t in tasks)
 
     def watch(self) -> None:
-        while self._is_wanted() or self._held:
+        is_over = False
+        while not is_over:
             time.sleep(_TICK)
             if (now := time.monotonic()) - self._ticked > _STALL:
                 self._stalled = now
@@ -70,6 +71,7 @@ class _Session:
                 unwanted = [each for each, held in self._held.items() if not self._is_wanted(held.lease, held.task)]
                 for compiler in unwanted:
                     del self._held[compiler]
+                is_over = not self._held and not self._is_wanted()
             for compiler in unwanted:
                 with suppress(OSError):
                     compiler.close()
