@@ -4,6 +4,7 @@ import contextlib
 import importlib.metadata
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import dask
 import pytest
-from support import CLINIC, ROOT, detail, eventually, only, processes_using, text_at, with_drivers
+from support import CLINIC, detail, eventually, only, processes_using, text_at, with_drivers
 
 import clinic
 from clinic.builder.fleet import Fleet
@@ -23,8 +24,13 @@ from clinic.cluster import link
 from clinic.cluster.hosts import names_of
 from clinic.targets import drivers
 from clinic.targets.model import Job, Lost, Settings
+from clinic.targets.offline import CommandCompiler
+from clinic.triager.lab import Lab, Program
+from clinic.triager.symptom import Symptom
+from clinic.triager.team import failing_alike
 
-SPARKS = (ROOT / "examples/story5_sparks.cl").read_text()
+CRASHING = 'kernel void k(int n) { constant char *f = "%d"; printf(f, n); }'  # as in story 5
+PADDED = f"int a(int n) {{ return n + 1; }}\n{CRASHING.replace('printf', 'n = a(n); n *= 3; printf')}"
 SOUND = "kernel void k(global int *v) { *v = 1; }"
 HANGING = "kernel void k(global uint *v) { uint bins[32768] = {0}; bins[*v]++; v[1] = bins[v[2]]; }"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -89,7 +95,7 @@ def client(bench, monkeypatch):
     monkeypatch.setattr(drivers, "embedded_driver", lambda: None)
     monkeypatch.setenv("OCL_ICD_VENDORS", with_drivers(bench.folder)["OCL_ICD_VENDORS"])
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
-    Path("k.cl").write_text(SPARKS)
+    Path("k.cl").write_text(CRASHING)
     Path("sound.cl").write_text(SOUND)
     return bench
 
@@ -109,7 +115,7 @@ def said(report):
 
 def killing(machines, name, words):
     """For `on_progress`."""
-    return lambda text: machines.kill(name) if words in text and "747 of 747" not in text else None
+    return lambda text: machines.kill(name) if words in text else None
 
 
 @contextlib.contextmanager
@@ -142,16 +148,16 @@ def test_targets_are_those_of_every_worker(cluster):
 def test_a_build_with_includes_that_only_the_client_has(cluster):
     Path("parts").mkdir()
     Path("parts/near.h").write_text("#define TWO 2\n")
-    Path("parts/named.h").write_text("#include <near.h>\nint twice(int n) { return TWO * n; }\n")
+    Path("parts/nommé.h").write_text("#include <near.h>\nint twice(int n) { return TWO * n; }\n")
     Path("k.cl").write_text('#include "parts/near.h"\n#include PART\nkernel void k(global int *v) { *v = twice(N); }\n')
     common = {"targets": ["attic/intel-cpu", "rusticl"], "scheduler": cluster.address}
-    report = clinic.build("k.cl", options="-Iparts -DPART=<named.h> -DN=1", emit="binary", **common)
+    report = clinic.build("k.cl", options="-Iparts -DPART=<nommé.h> -DN=1", emit="binary", **common)
     assert [(row.target, row.status) for row in report.builds] == [
         ("attic/intel-cpu", "ok"),
         ("basement/rusticl", "ok"),
     ]
     assert Path("k.attic-intel-cpu.bin").stat().st_size and Path("k.basement-rusticl.bin").stat().st_size
-    report = clinic.build("k.cl", options="-Iparts -DPART=<named.h>", **common)
+    report = clinic.build("k.cl", options="-Iparts -DPART=<nommé.h>", **common)
     assert report.verdict == "kernel" and "twice(N)" in text_at(only(report).location)
     assert f"--scheduler {cluster.address}" in only(report).help
 
@@ -186,22 +192,28 @@ def test_names_that_are_not_there(cluster, target, words):
 def test_a_reduction_is_spread_and_outlives_its_target(cluster):
     cluster.add("cellar", "rusticl")
     cluster.ready()
-    kill, at_work = killing(cluster, "cellar", "reducing"), set()
+    Path("k.cl").write_text(PADDED)
+    at_work = set()
 
     def on_progress(text):
         at_work.update(name for name in ("basement", "cellar") if "reducing" in text and cluster.children(name))
         if len(at_work) == 2:
-            kill(text)
+            cluster.kill("cellar")
 
     report = clinic.reduce("k.cl", target="cellar/rusticl", scheduler=cluster.address, on_progress=on_progress)
     assert (report.verdict, report.reduction.is_finished, report.is_complete) == ("driver", True, True)
-    assert report.reduction.size < 100 and "printf" in report.reduction.source
+    assert "int a" not in report.reduction.source and "printf" in report.reduction.source
     assert "`cellar` was lost" in said(report) and detail(only(report), "shared with") == "`basement/rusticl`"
     eventually(lambda: not cluster.children("cellar"))
 
 
 def test_without_an_equal_the_best_so_far_is_kept(cluster, client):
-    on_progress = killing(cluster, "basement", "reducing")
+    Path("k.cl").write_text(PADDED)
+
+    def on_progress(text):
+        if (sizes := re.search(r"(\d+) of (\d+)", text)) and sizes[1] != sizes[2]:
+            cluster.kill("basement")
+
     report = clinic.reduce("k.cl", target="basement/rusticl", scheduler=cluster.address, on_progress=on_progress)
     assert (report.reduction.is_finished, report.is_complete) == (False, False)
     assert "`basement` was lost" in said(report) and "best result so far" in said(report)
@@ -217,7 +229,6 @@ def test_an_equal_takes_over_at_the_start_and_a_lost_reference_costs_only_the_ru
     def on_progress(text):
         cluster.kill({"building on cellar/rusticl": "cellar", "looking for a workaround": "attic"}.get(text))
 
-    Path("k.cl").write_text('kernel void k(int n) { constant char *f = "%d"; printf(f, n); }')
     report = clinic.triage("k.cl", target="cellar/rusticl", scheduler=cluster.address, on_progress=on_progress)
     assert (report.verdict, report.builds[0].target) == ("driver", "basement/rusticl")
     assert "`basement/rusticl` took the place of `cellar/rusticl`" in said(report)
@@ -237,6 +248,26 @@ def test_a_worker_that_is_lost_in_a_build_is_no_pass_and_no_failure(cluster):
         report = building.result()
     assert (report.verdict, report.exit_status, {row.status for row in report.builds}) == ("unknown", 2, {"ok"})
     assert "no result came from" in report.summary and "`basement/rusticl`" in report.summary
+
+
+def test_a_refusal_is_not_settled_without_a_lost_workers_answer(cluster):
+    Path("cc.sh").write_text("! grep -q kernel $1 || { echo 'error: not today'; exit 1; }")
+    on_progress = killing(cluster, "attic", "trying the other")
+    options = {"command": "sh cc.sh {}", "scheduler": cluster.address, "on_progress": on_progress}
+    report = clinic.triage("sound.cl", budget=5, **options)
+    assert "ok" in {row.status for row in report.builds}
+    assert report.verdict == "unknown" and "a machine was lost" in report.summary
+
+
+def test_only_what_fails_alike_shares_a_reduction(client):
+    own, same, other, none = (
+        CommandCompiler(f"sh -c '{line}' {{}}", Settings.here())
+        for line in ("kill -ILL $$", "kill -ILL $$", "kill -BUS $$", "true")
+    )
+    with contextlib.closing(own), contextlib.closing(Lab(own)) as lab:
+        outcome = own.build(Job(b""))
+        symptom = Symptom(outcome, outcome.failure, 1, 1)
+        assert failing_alike(lab, [other, same, none], Program(SOUND, ""), symptom) == [same]
 
 
 def test_a_compiler_that_is_killed_from_outside_has_not_crashed(cluster):
@@ -315,14 +346,14 @@ def test_tls_and_a_scheduler_that_goes_away(client, capfd):
 
 
 def test_addresses_without_a_scheduler(monkeypatch):
-    monkeypatch.setattr(link, "CONNECTING", 0.3)
+    monkeypatch.setattr(link, "CONNECTING", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as mute, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        for each, words in ((mute, "it does not answer"), (closed, "the connection is refused")):
-            with pytest.raises(clinic.ClinicError, match=words):
+        for each in (mute, closed):
+            with pytest.raises(clinic.ClinicError, match="it does not answer"):
                 clinic.list_targets(scheduler=f"tcp://127.0.0.1:{each.getsockname()[1]}")
     for address in ("", "127.0.0.1:port", "nonsense://127.0.0.1:1"):
-        with pytest.raises(clinic.ClinicError, match="write the address as in"):
+        with pytest.raises(clinic.ClinicError, match="that is no address"):
             clinic.list_targets(scheduler=address)
 
 

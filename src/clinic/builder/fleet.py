@@ -13,7 +13,7 @@ from clinic.findings.model import Finding
 from clinic.findings.words import quoted
 from clinic.targets import catalogue
 from clinic.targets.driver_compiler import DriverCompiler
-from clinic.targets.model import Broken, Compiler, Lost, Outcome, Settings
+from clinic.targets.model import Broken, Compiler, Lost, Outcome, Settings, without_host
 
 if TYPE_CHECKING:
     from clinic.cluster.cluster import Cluster
@@ -51,10 +51,17 @@ class Fleet:
 
     def resolve(self, name: str, settings: Settings) -> list[Compiler]:
         """A driver without a host is that of each machine on which it opens."""
-        if self._cluster and "/" in name:
+        if not self._cluster:
+            return catalogue.resolve(name, settings)
+        if catalogue.is_offline(without_host(name)) and "/" in name:
+            raise ClinicError(f"offline compilers run on this machine only; write `{without_host(name)}`")
+        if "/" in name:
             return [self._cluster.resolve(name, settings)]
-        having = [each for each in self.drivers(settings) if each.listing.driver.name == name.partition(":")[0]]
-        if not self._cluster or not any(each.host for each in having):
+        drivers = self.drivers(settings)
+        having = [each for each in drivers if each.listing.driver.name == name.partition(":")[0]]
+        if not having and not catalogue.is_offline(name):
+            raise ClinicError(f"no machine has `{name}`; the drivers are: {', '.join(each.name for each in drivers)}")
+        if not any(each.host for each in having):
             return catalogue.resolve(name, settings)
         found: list[Compiler] = [self._cluster.resolve(f"{each.host}/{name}", settings) for each in having if each.host]
         found = [*(catalogue.resolve(name, settings) if len(found) < len(having) else ()), *found]

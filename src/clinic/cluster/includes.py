@@ -3,6 +3,7 @@
 import os
 import re
 
+from clinic.kernel.edits import encoded
 from clinic.kernel.model import Unit
 from clinic.kernel.preprocess import preprocessed
 from clinic.kernel.sources import File
@@ -22,7 +23,7 @@ def _headers(unit: Unit) -> dict[int, str]:
         elif entered:
             header = entered.pop()
             if file == "<stdin>":
-                found[int(line) - 2] = os.path.join(unit.directory, header)
+                found[int(line) - 2] = os.path.join(unit.directory, os.fsdecode(encoded(header)))
     return found
 
 

@@ -79,6 +79,11 @@ def _offline(name: str, wanted: str, settings: Settings, *, is_bare: bool) -> li
     return [OclocCompiler(chip, settings)]
 
 
+def is_offline(name: str) -> bool:
+    base = name.removesuffix(BARE).partition("@")[0]
+    return (target_of(base) or base).partition(":")[0] in (*FAMILIES, "ocloc")
+
+
 def resolve(name: str, settings: Settings) -> list[Compiler]:
     """One compiler, or several for a sweep. Raises `ClinicError` if there is no such target."""
     base, _, wanted = name.removesuffix(BARE).partition("@")
@@ -87,7 +92,7 @@ def resolve(name: str, settings: Settings) -> list[Compiler]:
         target = find_target(name, settings.environment)
         return [DriverCompiler(listings[target.driver.name], target.device or 0, settings)]
     base = target_of(base) or base
-    if base.partition(":")[0] in (*FAMILIES, "ocloc"):
+    if is_offline(name):
         return _offline(base, wanted, settings, is_bare=name.endswith(BARE))
     if re.fullmatch(r"\w[\w.-]*/[\w:-]+", name):
         raise ClinicError(f"`{name}` is a driver on another machine, which takes `--scheduler`")
