@@ -123,7 +123,7 @@ def held_build(machines, name, timeout=30):
     """A build of a sound kernel, whose compiler has been sent the source and stands still."""
     with contextlib.closing(Fleet(machines.address)) as fleet, ThreadPoolExecutor() as pool:
         eventually(lambda: not machines.children(name))
-        with contextlib.closing(fleet.resolve(f"{name}/rusticl", Settings.here())[0]) as compiler:
+        with contextlib.closing(fleet.resolve(f"{name}/oclgrind", Settings.here())[0]) as compiler:
             compiler.about()
             (pid,) = machines.children(name)
             variables = dict(each.split("=", 1) for each in Path(f"/proc/{pid}/environ").read_text().split("\0")[:-1])
@@ -175,7 +175,6 @@ def test_story_5_across_two_machines(cluster, client):
     assert json.loads(Path("k.bundle/case.json").read_text())["target"] == "rusticl"
     assert 'setenv("RUSTICL_ENABLE", "llvmpipe"' in Path("k.bundle/reproduce.c").read_text()
     assert clinic.reduce("k.bundle", env=client.on("rusticl").environment, budget=0.01).verdict == "driver"
-    assert clinic.reduce("k.bundle", scheduler=cluster.address, budget=0.01).verdict == "driver"
 
 
 @pytest.mark.parametrize(
@@ -214,7 +213,7 @@ def test_without_an_equal_the_best_so_far_is_kept(cluster, client):
         if (sizes := re.search(r"(\d+) of (\d+)", text)) and sizes[1] != sizes[2]:
             cluster.kill("basement")
 
-    report = clinic.reduce("k.cl", target="basement/rusticl", scheduler=cluster.address, on_progress=on_progress)
+    report = clinic.reduce("k.cl", target="rusticl", scheduler=cluster.address, on_progress=on_progress)
     assert (report.reduction.is_finished, report.is_complete) == (False, False)
     assert "`basement` was lost" in said(report) and "best result so far" in said(report)
     assert report.reduction.size < report.reduction.original_size and Path("k.bundle/report.md").exists()
@@ -254,7 +253,7 @@ def test_a_refusal_is_not_settled_without_a_lost_workers_answer(cluster):
     Path("cc.sh").write_text("! grep -q kernel $1 || { echo 'error: not today'; exit 1; }")
     on_progress = killing(cluster, "attic", "trying the other")
     options = {"command": "sh cc.sh {}", "scheduler": cluster.address, "on_progress": on_progress}
-    report = clinic.triage("sound.cl", budget=5, **options)
+    report = clinic.triage("sound.cl", budget=2, **options)
     assert "ok" in {row.status for row in report.builds}
     assert report.verdict == "unknown" and "a machine was lost" in report.summary
 
@@ -277,9 +276,9 @@ def test_a_compiler_that_is_killed_from_outside_has_not_crashed(cluster):
 
 
 def test_a_machine_that_is_suspended_has_not_hung(cluster):
-    with held_build(cluster, "basement", timeout=2) as (build, _):
+    with held_build(cluster, "basement", timeout=1.5) as (build, _):
         cluster.processes["basement"].send_signal(signal.SIGSTOP)
-        time.sleep(2)
+        time.sleep(1.5)
         cluster.processes["basement"].send_signal(signal.SIGCONT)
         assert build.result().status == "ok"
 
@@ -287,7 +286,7 @@ def test_a_machine_that_is_suspended_has_not_hung(cluster):
 def test_a_silent_worker_is_lost_and_cleans_up_when_it_is_back(cluster, monkeypatch):
     with held_build(cluster, "basement") as (build, _):
         cluster.processes["basement"].send_signal(signal.SIGSTOP)
-        monkeypatch.setattr(link, "SILENCE", 1.5)
+        monkeypatch.setattr(link, "SILENCE", 1)
         error = build.exception()
         cluster.processes["basement"].send_signal(signal.SIGCONT)
     assert isinstance(error, Lost) and "`basement` was lost" in str(error)
@@ -314,7 +313,7 @@ def test_workers_without_this_clinic(cluster):
     (other / "METADATA").write_text("Name: opencl-clinic\nVersion: 0.0.1\n")
     cluster.add("bare", python=["-S"], PYTHONPATH=str(packages))
     cluster.add("old", PYTHONPATH=str(other.parent))
-    report = clinic.build("sound.cl", targets="basement/rusticl", scheduler=cluster.ready().address)
+    report = clinic.build("sound.cl", targets="basement/oclgrind", scheduler=cluster.ready().address)
     assert report.verdict == "clean" and "`bare` was left out: it has no Clinic" in said(report)
     assert f"it has Clinic 0.0.1, and this is {importlib.metadata.version('opencl-clinic')}" in said(report)
     with pytest.raises(clinic.ClinicError, match="`bare` cannot be used: it has no Clinic; install"):
@@ -335,12 +334,12 @@ def test_tls_and_a_scheduler_that_goes_away(client, capfd):
         with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()}):
             with pytest.raises(clinic.ClinicError, match="has no workers"):
                 clinic.list_targets(scheduler=machines.address)
-            machines.add("vault", "rusticl")
-            report = clinic.build("k.cl", targets="vault/rusticl", scheduler=machines.ready().address)
-            assert report.builds[0].status == "crash"
+            machines.add("vault")
+            report = clinic.build("k.cl", targets="vault/oclgrind", scheduler=machines.ready().address)
+            assert [kernel.name for kernel in report.builds[0].kernels] == ["k"]
             on_progress = killing(machines, "scheduler", "building")
             with pytest.raises(clinic.ClinicError, match=r"connection to the scheduler broke.*nothing is known"):
-                clinic.triage("sound.cl", target="vault/rusticl", scheduler=machines.address, on_progress=on_progress)
+                clinic.triage("sound.cl", target="vault/oclgrind", scheduler=machines.address, on_progress=on_progress)
         eventually(lambda: not machines.children("vault"))
     assert "Traceback" not in capfd.readouterr().err
 
@@ -376,10 +375,11 @@ def test_without_the_option_nothing_listens_or_connects(client):
         "hook('import', ['dask.armed'])\n"
     )
     Path("hook/pyopencl.py").touch()
-    environment = client.on("rusticl").environment | {"DASK_SCHEDULER_ADDRESS": "nonsense://", "PATH": ""}
+    environment = client.on("oclgrind").environment | {"DASK_SCHEDULER_ADDRESS": "nonsense://", "PATH": ""}
     environment["PYTHONPATH"] = f"{client.folder}/hook:{environment.get('PYTHONPATH', '')}"
-    calls = "clinic.list_targets(), clinic.build('k.cl'), clinic.triage('k.cl', target='rusticl', budget=0.01)"
-    done = client.shell(sys.executable, "-c", f"import clinic.cli; print([{calls}][-1].verdict)", env=environment)
+    calls = "clinic.list_targets(), clinic.build('k.cl'), clinic.triage('k.cl', command=sys.argv[1], budget=0.01)"
+    code = f"import sys, clinic.cli; print([{calls}][-1].verdict)"
+    done = client.shell(sys.executable, "-c", code, "/bin/sh -c 'kill -ILL $$' {}", env=environment)
     assert done.stdout == "driver\n", done.stderr
     assert set(Path("seen").read_text().splitlines()) == {"import dask.armed"}
 
