@@ -334,12 +334,12 @@ def test_tls_and_a_scheduler_that_goes_away(client, capfd):
         with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()}):
             with pytest.raises(clinic.ClinicError, match="has no workers"):
                 clinic.list_targets(scheduler=machines.address)
-            machines.add("vault")
+            machines.add("vault", "rusticl")
             report = clinic.build("k.cl", targets="vault/oclgrind", scheduler=machines.ready().address)
             assert [kernel.name for kernel in report.builds[0].kernels] == ["k"]
             on_progress = killing(machines, "scheduler", "building")
             with pytest.raises(clinic.ClinicError, match=r"connection to the scheduler broke.*nothing is known"):
-                clinic.triage("sound.cl", target="vault/oclgrind", scheduler=machines.address, on_progress=on_progress)
+                clinic.triage("sound.cl", target="vault/rusticl", scheduler=machines.address, on_progress=on_progress)
         eventually(lambda: not machines.children("vault"))
     assert "Traceback" not in capfd.readouterr().err
 
