@@ -25,6 +25,7 @@ from clinic.cluster.hosts import names_of
 from clinic.targets import drivers
 from clinic.targets.model import Job, Lost, Settings
 from clinic.targets.offline import CommandCompiler
+from clinic.triager.bundle import Bundle
 from clinic.triager.lab import Lab, Program
 from clinic.triager.symptom import Symptom
 from clinic.triager.team import failing_alike
@@ -219,6 +220,16 @@ def test_without_an_equal_the_best_so_far_is_kept(cluster, client):
     assert report.reduction.size < report.reduction.original_size and Path("k.bundle/report.md").exists()
     again = clinic.build("k.bundle/reduced.cl", targets="rusticl", env=client.on("rusticl").environment)
     assert again.builds[0].failure.signature == detail(only(report), "signature")
+
+
+def test_a_loss_does_not_undo_an_earlier_reduction(cluster):
+    with contextlib.closing(Fleet(cluster.address)) as fleet:
+        compiler = fleet.resolve("rusticl", Settings.here())[0].about().compiler
+    bundle = Bundle("k.bundle")
+    bundle.begin(Program(PADDED, ""), target="rusticl", compiler=compiler, local_size=[])
+    bundle.keep(Program(CRASHING, ""))
+    report = clinic.reduce("k.bundle", scheduler=cluster.address, on_progress=killing(cluster, "basement", "reducing"))
+    assert not report.is_complete and Path("k.bundle/reduced.cl").read_text() == CRASHING
 
 
 def test_an_equal_takes_over_at_the_start_and_a_lost_reference_costs_only_the_run(cluster):

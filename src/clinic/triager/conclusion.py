@@ -127,7 +127,8 @@ def complete(bundle: Bundle, inquiry: Inquiry) -> None:
     reduced, reducer, evidence = inquiry.reduced, inquiry.reducer, inquiry.evidence
     if not reduced or not reducer:
         return
-    bundle.keep(reduced)
+    if not inquiry.is_resuming:
+        bundle.keep(reduced)
     reduced, outcome = reduced.without_options("-I"), reducer.outcome
     bundle.write("reproduce.c", anonymous(reproducer(inquiry.compiler, reduced, outcome.launch)).encode())
     bundle.write("report.md", bug_report(inquiry.compiler, evidence, reduced, outcome, inquiry.workaround).encode())

@@ -63,6 +63,7 @@ class Inquiry:
         self.reducer: Reducer | None = None
         self.has_searched = False  # to the end
         self.is_interrupted = False
+        self.is_resuming = False  # an earlier reduction's result is yet to be tried
         self.loss: Lost | None = None  # that ended the work
         self.team: list[Compiler] = []  # the target's equals that share the work
         self.unlike: list[Compiler] = []  # those that do not fail as it does
@@ -183,11 +184,13 @@ class Inquiry:
 
         self.reducer = reducer = Reducer(lab, symptom, start, parses=self.evidence.parses, on_progress=on_progress)
         try:
+            self.is_resuming = bool(resumed)
             on_progress(resumed or start)
             if resumed and (lab.on_tree(errors, resumed) or frozenset()) <= {
                 flaw.rule for flaw in self.evidence.errors
             }:
                 reducer.resume(resumed)
+            self.is_resuming = False
             reducer.run()
             self._is_reduced = True
         except OutOfTime:
