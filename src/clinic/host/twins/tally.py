@@ -79,10 +79,10 @@ class Tally:
                 finding.details += excerpts(unit, flaw)
             else:
                 finding.related += writer.related([(launch.call.site, f"`{launch.name}` is launched here")])
+            self._process.found_at(finding, launch.call)
             yield (None if finding.location != launched else flaw.span), finding
         for message, call in self._unchecked.items():
             rule = rules.UNCHECKED
-            yield (
-                message,
-                Finding(rule.name, rule.severity, rule.blame, message, location=writer.kernels.place(call.site)),
-            )
+            finding = Finding(rule.name, rule.severity, rule.blame, message, location=writer.kernels.place(call.site))
+            self._process.found_at(finding, call)
+            yield message, finding
