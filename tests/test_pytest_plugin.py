@@ -21,7 +21,7 @@ CRASHING = f"""
         pass
 
     def test_that_compiles(device):
-        device.kernel({(PROGRAMS / "crashes/printf_format_variable.cl").read_text()!r})
+        device.kernel({(PROGRAMS / "crashes/printf_buffer_string.cl").read_text()!r})
 
     def test_after():
         pass
@@ -165,7 +165,7 @@ def test_a_workers_crash_fails_its_test_and_is_triaged(bench):
     assert (done.returncode, verdicts()) == (1, {"test_that_compiles": ("error", "crash")}), done.stdout
     assert "inside the driver (rusticl)" in outcomes()["test_that_compiles"][1]
     assert "1 failed, 2 passed" in done.stdout
-    assert re.search(r"= test: test_it.py::test_that_compiles\n.*= workaround:", done.stderr, re.DOTALL)
+    assert re.search(r"= test: test_it.py::test_that_compiles\n.*= alone: `rusticl` crashes", done.stderr, re.DOTALL)
 
 
 def test_under_clinic_run_an_expected_failure_is_no_finding(suite):

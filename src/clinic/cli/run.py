@@ -8,6 +8,7 @@ from clinic.cli.options import baselines, reporting, seconds, wants_colour, writ
 from clinic.cli.triage import Progress
 from clinic.findings.model import Finding
 from clinic.findings.text import finding_text
+from clinic.guard import TRACE_LIMIT
 from clinic.sanitizer.model import CHECKS
 
 
@@ -28,6 +29,10 @@ def _announce(finding: Finding) -> None:
 @click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
 @seconds("--budget", None, "The time for one triage: 30 s after a crash, 120 s for --heal.")
 @click.option("--bundle", metavar="DIR", help="The folder for its results, in place of NAME.bundle.")
+@click.option(
+    "--trace", type=click.Path(readable=False), metavar="FILE", help="Write the calls and commands, for Perfetto."
+)
+@click.option("--trace-limit", default=TRACE_LIMIT, metavar="CALLS", show_default=True, help="For each process.")
 @baselines
 @reporting
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="PROGRAM [ARGS]...")

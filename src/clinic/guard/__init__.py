@@ -6,3 +6,6 @@ LIBRARY = Path(__file__).with_name("libclinic-guard.so")
 
 # The environment variable that tells the guard where the supervisor listens. Without it the guard only forwards.
 SOCKET_VARIABLE = "CLINIC_SOCKET"
+# For `--trace`, the number of calls that the guard notes in each process.
+TRACE_VARIABLE = "CLINIC_TRACE"
+TRACE_LIMIT, MOST_TRACED = 500_000, 20_000_000

@@ -10,7 +10,7 @@ from clinic.api import extensions
 from clinic.api.functions import FUNCTIONS, Function
 from clinic.api.queries import QUERIES
 from clinic.api.types import TYPES, Kind, Role
-from clinic.guard import SOCKET_VARIABLE, layout
+from clinic.guard import SOCKET_VARIABLE, TRACE_VARIABLE, layout
 
 # What the guard does for a function beyond what its parameters' roles say. The first pattern that matches wins.
 _ACTIONS = {
@@ -59,6 +59,7 @@ def sources() -> dict[str, str]:
 def _layout() -> Iterator[str]:
     yield "#include <stdint.h>"
     yield f'#define SOCKET_VARIABLE "{SOCKET_VARIABLE}"'
+    yield f'#define TRACE_VARIABLE "{TRACE_VARIABLE}"'
     yield f"#define FUNCTION_COUNT {len(FUNCTIONS)}"
     yield "enum {" + ", ".join(f"F_{function.name}" for function in FUNCTIONS) + "};"
     yield "enum {" + ", ".join(f"ACTION_{action}" for action in _ACTIONS) + "};"

@@ -195,6 +195,7 @@ class Slot(Structure):
         ("filled_script", c_uint32),
         ("filled_by", c_uint32),
         ("address_offset", c_uint32),
+        ("disguise", c_uint32),  # of a queue that profiles only for the trace: one more than the moment that made it
         ("made", Record),
     )
 
@@ -270,6 +271,7 @@ class Header(Structure):
         ),  # the last call or callback from which the program may have learnt that a command ended
         ("commands", c_uint64),
         ("failed_creations", c_uint64),
+        ("moments", c_uint64),  # with those for which there was no room
         ("skipped", c_uint64),  # calls that could not be checked
         ("threads", c_uint32),
         ("blind", c_uint32),  # objects may be made or changed out of the guard's sight
@@ -289,6 +291,27 @@ class Region(Structure):
         ("rings", Record * (RING * MAX_THREADS)),
         ("slots", Slot * MAX_OBJECTS),
         ("arena", c_uint8 * ARENA),
+    )
+
+
+class Moment(Structure):
+    """A call in the trace, and its command. These follow the region. Times are 0 until they have come."""
+
+    _fields_ = (
+        ("entered", c_uint64),  # the guard
+        ("called", c_uint64),  # the driver
+        ("returned", c_uint64),
+        ("left", c_uint64),
+        ("seen", c_uint64),  # the command's end
+        ("times", c_uint64 * 4),  # its profiling, from `CL_PROFILING_COMMAND_QUEUED` on
+        ("outcome", c_int32),
+        ("is_disguised", c_uint32),  # it makes a queue, and the guard has added profiling
+        ("properties", c_uint64),  # the address of a copy of the program's own
+        ("properties_size", c_uint64),
+        ("kernel", c_uint64),  # its digest
+        ("event", c_uint64),
+        ("next", c_uint64),  # whose event the guard holds
+        ("call", Record),
     )
 
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from clinic.api.functions import FUNCTIONS
 from clinic.guard import layout
-from clinic.guard.layout import Header, Phase, Record, Region, Slot, State
+from clinic.guard.layout import Header, Moment, Phase, Record, Region, Slot, State
 
 _RECORD, _SLOT, _FRAME = ctypes.sizeof(Record), ctypes.sizeof(Slot), ctypes.sizeof(layout.Frame)
+_REGION, _MOMENT = ctypes.sizeof(Region), ctypes.sizeof(Moment)
 _DEEPEST = 128
 
 
@@ -31,7 +32,8 @@ class Stack(NamedTuple):
 
 class SharedRegion:
     def __init__(self, descriptor: int) -> None:
-        self._memory = mmap.mmap(descriptor, ctypes.sizeof(Region), access=mmap.ACCESS_READ)
+        self._memory = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+        self.room = (len(self._memory) - _REGION) // _MOMENT  # for moments
 
     def close(self) -> None:
         self._memory.close()
@@ -71,6 +73,17 @@ class SharedRegion:
     def commands(self) -> list[Record]:
         """The last commands that were enqueued, oldest first."""
         return self._records(Region.commands.offset, layout.COMMANDS)
+
+    def moments(self) -> Iterator[Moment]:
+        """In the order of their calls."""
+        offsets = (_REGION + index * _MOMENT for index in range(min(self.header.moments, self.room)))
+        moments = (Moment.from_buffer_copy(self._memory, offset) for offset in offsets)
+        return (each for each in moments if each.entered and each.call.function < len(FUNCTIONS))
+
+    @property
+    def untraced(self) -> int:
+        """Calls for whose moments there was no room."""
+        return max(int(self.header.moments) - self.room, 0)
 
     def stack(self, site: int, script: int = 0) -> Stack:
         return Stack(self._frames(site), self._frames(script))

@@ -22,6 +22,7 @@ _NEAR_THE_END = 64  # calls
 
 class Writer:
     def __init__(self, process: Process, places: Places) -> None:
+        self._process = process
         self._region = process.region
         self._places = places
         self.kernels = KernelWriter(process, places)
@@ -63,12 +64,17 @@ class Writer:
             self.kernels.explain(finding, *problem.refused)
         if finding.severity != "note" and not finding.details and call.record.phase != Phase.UNUSED:
             finding.details.append(Detail("call", call.with_names()))
+        self._process.causes.append((finding, call.site, incident.sequences))
         return finding
 
     def death(self, death: Death) -> Finding:
         finding = self._finding(death.rule, death.message, death.call, death.stack)
         finding.help, finding.details = death.help, death.details
         finding.related += self.related(death.related)
+        if death.call:
+            self._process.found_at(finding, death.call)
+        else:
+            self._process.causes.append((finding, Site(0, 0, ""), ()))
         return finding
 
 

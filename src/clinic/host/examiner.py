@@ -170,6 +170,8 @@ class Examiner:
             self.ledger.record_null_binding(call)
         if call.function.is_command and call.kernel:
             _ = call.kernel.name  # a post-mortem cannot ask for it
+        if call.function.makes == Kind.QUEUE and call.device and self.process.region.room:
+            _ = call.device.name  # nor can the trace
         teach(call)
         if call.name in _FOLLOWED or offset in self._passed:
             return _Verdict(Answer.FOLLOW)

@@ -71,6 +71,7 @@ class KernelWriter:
                     and not reporter.is_suppressed(flaw)
                     and (finding := self._finding(reporter, examined, flaw))
                 ):
+                    self._process.causes.append((finding, examined.sites[-1], ()))
                     yield flaw.message, finding
 
     def _finding(self, reporter: Reporter, examined: Examined, flaw: Flaw) -> Finding | None:

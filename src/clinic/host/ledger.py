@@ -11,6 +11,7 @@ from clinic.host.problem import Later, Problem
 
 _MOST_INCIDENTS = 2000
 _MOST_CONSEQUENCES = 8
+_MOST_MARKS = 100
 _MOST_LOSSES = 4096
 _MOST_ACHIEVEMENTS = 100_000
 
@@ -24,6 +25,7 @@ class Incident:
         self.call = call  # the first
         self.last_sequence: int = call.record.sequence
         self.count = 0
+        self.sequences: list[int] = []  # of the first ones
         self.error = problem.error or rule.error
         self.failed = False  # the call gave the program an error
         self.tolerated = False  # the driver accepted it
@@ -116,6 +118,7 @@ class Ledger:
                 key = (rule.name, Site(0, 0, ""), None, None)
             incident = self.incidents.get(key) or self.incidents.setdefault(key, Incident(rule, problem, call))
             incident.count += 1
+            incident.sequences += [call.record.sequence] * (incident.count <= _MOST_MARKS)
         incident.last_sequence = call.record.sequence
         return incident
 

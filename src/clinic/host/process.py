@@ -1,13 +1,15 @@
 """One process of the user's program, as the rules see it."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from clinic.api.queries import QUERIES
+from clinic.findings.model import Finding
 from clinic.guard.channel import Channel, signed
 from clinic.guard.layout import SCRATCH
 from clinic.guard.region import SharedRegion
+from clinic.host.call import Call, Site
 from clinic.host.sights import Sights
 from clinic.kernel.frontend import FrontEnd
 
@@ -31,6 +33,7 @@ class Process:
         self.examined: dict[int, Examined] = {}  # by the hash of the unit
         self.dispatch_tables: set[int] = set()
         self.sights = Sights()
+        self.causes: list[tuple[Finding, Site, Sequence[int]]] = []  # for the trace: the calls' sequence numbers
         self._facts: dict[Hashable, Any] = {}
         self._directory = os.path.realpath(f"/proc/{pid}/cwd")
 
@@ -40,6 +43,9 @@ class Process:
         if os.path.exists(link := f"/proc/{self.pid}/cwd"):
             self._directory = os.path.realpath(link)
         return self._directory
+
+    def found_at(self, finding: Finding, call: Call) -> None:
+        self.causes.append((finding, call.site, [call.record.sequence]))
 
     def fact(self, key: Hashable, find_out: Callable[[], _T]) -> _T:
         """Something that never changes, found out once."""

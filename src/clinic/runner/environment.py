@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clinic.errors import ClinicError
-from clinic.guard import LIBRARY, SOCKET_VARIABLE
+from clinic.guard import LIBRARY, SOCKET_VARIABLE, TRACE_VARIABLE
 from clinic.targets.drivers import Driver, Target, bundled_library, embedded_driver, has_loader, installed_drivers
 from clinic.workers.keeper import Keeper
 
@@ -31,7 +31,7 @@ def _joined(*parts: str | None) -> str:
     return ":".join(filter(None, parts))
 
 
-def prepare(keeper: Keeper, base: Mapping[str, str], target: Target | None) -> Setting:
+def prepare(keeper: Keeper, base: Mapping[str, str], target: Target | None, traced: int = 0) -> Setting:
     if not LIBRARY.exists():
         raise ClinicError("`clinic run` needs its guard library, which is built on Linux when Clinic is installed")
     folder, guard = keeper.folder, keeper.preloadable(LIBRARY)
@@ -41,6 +41,9 @@ def prepare(keeper: Keeper, base: Mapping[str, str], target: Target | None) -> S
         "LD_PRELOAD": _joined(str(guard), base.get("LD_PRELOAD")),
         "ASAN_OPTIONS": _joined("verify_asan_link_order=0", base.get("ASAN_OPTIONS")),
     }
+    variables.pop(TRACE_VARIABLE, None)
+    if traced:
+        variables[TRACE_VARIABLE] = str(traced)
     drivers = installed_drivers(base)
     only = target.driver if target else None if drivers else embedded_driver()
     visible = [only] if only else drivers

@@ -7,7 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import clinic.sanitizer.rules
 import clinic.triager.rules  # noqa: F401  (it registers the rules)
@@ -31,6 +31,15 @@ from clinic.runner.checkpoints import Checkpoints
 from clinic.runner.environment import Setting
 from clinic.runner.wishes import Suspect, Wishes
 
+if TYPE_CHECKING:
+    from clinic.runner.tracing import TraceFile
+
+
+def _failure(task: str, error: Exception) -> Finding:
+    failure = verdict.note(INTERNAL_ERROR, f"Clinic failed to {task}: {error!r}")
+    failure.details.append(Detail("traceback", traceback.format_exc()))
+    return failure
+
 
 class Gathering:
     """Gathers what the supervisor's threads conclude, each about one process."""
@@ -44,6 +53,7 @@ class Gathering:
         environment: Mapping[str, str],
         rules: frozenset[str],
         known: Baseline,
+        trace: "TraceFile | None",
     ) -> None:
         self.findings: list[tuple[object, Finding]] = []
         self.calls = 0
@@ -62,6 +72,7 @@ class Gathering:
         self._triaged: Report | None = None
         self._rules = rules
         self._known = known
+        self._trace = trace
         self._checkpoints = Checkpoints(self._interim, rules, known)
         self._sanitizing = None
         if checks:
@@ -75,7 +86,7 @@ class Gathering:
             self._sanitizing.close()
 
     def supervise(self, listener: socket.socket, front_end: FrontEnd, **policy: Any) -> Supervisor:
-        policy |= {"on_start": self._checkpoints.started, "on_checkpoint": self._checkpoints.answer}
+        policy |= {"on_start": self._process_started, "on_checkpoint": self._checkpoints.answer}
         on_first_error = self.first_error if self._on_break else None
         policy["sanitize"] = self._sanitizing and self._sanitizing.for_process
         return Supervisor(
@@ -134,6 +145,11 @@ class Gathering:
         if self._on_break:
             self._on_break(Writer(process, Places(self._symbolizer, process.directory)).incident(incident, ledger))
 
+    def _process_started(self, examiner: Examiner) -> None:
+        self._checkpoints.started(examiner)
+        if self._trace:
+            self._trace.started(examiner.process)
+
     def _interim(self, examiner: Examiner, has_failed: bool, phase: str) -> list[tuple[object, Finding]]:
         """What a test's set-up has begun is judged with its call."""
         process, ledger = examiner.process, examiner.ledger
@@ -167,9 +183,12 @@ class Gathering:
             if death and not (examiner.sanitizer and examiner.sanitizer.is_at_work):
                 self._note_compilers_crash(process, death, found)
         except Exception as error:  # the program may have overwritten the memory that it shares with us
-            failure = verdict.note(INTERNAL_ERROR, f"Clinic failed to report on process {process.pid}: {error!r}")
-            failure.details.append(Detail("traceback", traceback.format_exc()))
-            found = [(None, failure)]
+            found = [(None, _failure(f"report on process {process.pid}", error))]
+        try:
+            if self._trace:
+                self._trace.ended(process, KernelWriter(process, places))
+        except Exception as error:
+            found.append((None, _failure(f"trace process {process.pid}", error)))
         header = process.region.header
         if is_in_tests:
             self._checkpoints.ended(examiner, found)
@@ -183,6 +202,7 @@ class Gathering:
 
     def report(self, setting: Setting) -> Report:
         findings, rules, known = self.findings, self._rules, self._known
+        findings += [(note.message, note) for note in self._trace.notes] if self._trace else []
         if self.timeout:
             stopped = [finding for _, finding in findings if finding.rule == postmortem.INTERRUPTED.name]
             findings += (

@@ -5,13 +5,14 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import IO, TYPE_CHECKING, Any
 
 from clinic.errors import ClinicError
 from clinic.findings.baseline import Baseline
 from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
+from clinic.guard import MOST_TRACED, TRACE_LIMIT
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
 from clinic.runner.environment import prepare
@@ -22,6 +23,7 @@ from clinic.workers.keeper import Keeper
 
 if TYPE_CHECKING:
     from clinic.runner.healing import Healer
+    from clinic.runner.tracing import TraceFile
 
 Stream = IO[Any] | int | None
 
@@ -52,6 +54,16 @@ def _healer(wishes: Wishes) -> "Healer":
     return Healer(wishes)
 
 
+def _tracing(path: str | os.PathLike[str] | None, limit: int) -> "AbstractContextManager[TraceFile | None]":
+    if path is None:
+        return nullcontext()
+    if not 0 < limit <= MOST_TRACED:
+        raise ClinicError(f"the trace's limit must be from 1 to {MOST_TRACED} calls")
+    from clinic.runner.tracing import TraceFile
+
+    return closing(TraceFile(path, limit))
+
+
 def run(
     command: Sequence[str | os.PathLike[str]],
     *,
@@ -76,6 +88,8 @@ def run(
     checks: Collection[str] = (),
     baseline: str | os.PathLike[str] | None = None,
     update_baseline: bool = False,
+    trace: str | os.PathLike[str] | None = None,
+    trace_limit: int = TRACE_LIMIT,
 ) -> Report:
     """Runs a program to its end, and says what went wrong in it.
 
@@ -92,7 +106,10 @@ def run(
 
     What the file `baseline` holds is left out. `update_baseline` first adds to it what is found.
 
-    Raises `ClinicError` if the program cannot be started, or a target, a rule or a check does not exist.
+    The file `trace` gets each process's first `trace_limit` calls, with their commands and findings, for Perfetto.
+
+    Raises `ClinicError` if the program cannot be started, `trace` cannot be written, or a target, a rule or a check
+    does not exist.
     """
     if isinstance(command, str) or not command:
         raise ClinicError("the command must be a list: the program, and then its arguments")
@@ -104,41 +121,53 @@ def run(
     wishes = Wishes(base, budget, bundle, on_progress)
     checks = chosen_checks(checks) if sanitize or checks else frozenset()
     known = Baseline(baseline, update=update_baseline)
-    with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
-        setting = prepare(keeper, base, chosen)
-        listener.bind(str(setting.socket))
-        listener.listen(socket.SOMAXCONN)
-        with relaying() as adopt:
-            try:
-                child = subprocess.Popen(
-                    command, env=setting.variables, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, close_fds=False
-                )
-            except OSError as error:
-                raise _why_not(os.fspath(command[0]), error) from error
-            adopt(child)
-            front_end.warm_up()
-            from clinic.runner.gathering import Gathering  # the rules load while the program does
+    with _tracing(trace, trace_limit) as tracing:
+        with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
+            setting = prepare(keeper, base, chosen, trace_limit if tracing else 0)
+            listener.bind(str(setting.socket))
+            listener.listen(socket.SOMAXCONN)
+            with relaying() as adopt:
+                try:
+                    child = subprocess.Popen(
+                        command,
+                        env=setting.variables,
+                        cwd=cwd,
+                        stdin=stdin,
+                        stdout=stdout,
+                        stderr=stderr,
+                        close_fds=False,
+                    )
+                except OSError as error:
+                    raise _why_not(os.fspath(command[0]), error) from error
+                adopt(child)
+                front_end.warm_up()
+                if tracing:
+                    tracing.begin(child.pid, [os.fspath(word) for word in command])
+                from clinic.runner.gathering import Gathering  # the rules load while the program does
 
-            rules = _rules((), ()) if rules is None else rules
-            state = Gathering(child.pid, setting, on_break, checks, base, rules, known)
-            healer = _healer(wishes) if heal else None
-            remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
-            supervisor = state.supervise(
-                listener, front_end, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
-            )
-            try:
-                state.status = child.wait(timeout)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                state.status, state.timeout = child.wait(), timeout
-            finally:
-                state.ended.set()
-                if healer:
-                    healer.close()
-                supervisor.close()
-                state.close()
-    if healer:
-        state.add(healer.findings, next(iter(healer.reports), None))
-    if triage:
-        state.triage(wishes)
-    return known.close(state.report(setting))
+                rules = _rules((), ()) if rules is None else rules
+                state = Gathering(child.pid, setting, on_break, checks, base, rules, known, tracing)
+                healer = _healer(wishes) if heal else None
+                remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
+                supervisor = state.supervise(
+                    listener, front_end, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
+                )
+                try:
+                    state.status = child.wait(timeout)
+                except subprocess.TimeoutExpired:
+                    child.kill()
+                    state.status, state.timeout = child.wait(), timeout
+                finally:
+                    state.ended.set()
+                    if healer:
+                        healer.close()
+                    supervisor.close()
+                    state.close()
+        if healer:
+            state.add(healer.findings, next(iter(healer.reports), None))
+        if triage:
+            state.triage(wishes)
+        report = state.report(setting)
+        if tracing:
+            tracing.finish(report)
+        return known.close(report)

@@ -47,6 +47,18 @@ TIMED_OUT = register(
     )
 )
 
+TRACE_INCOMPLETE = register(
+    Rule(
+        "trace-incomplete",
+        "note",
+        "unknown",
+        """The file of `--trace` lacks calls: a process made more than `--trace-limit`, or writing failed.
+
+        All calls were checked all the same.
+        """,
+    )
+)
+
 TEST = "test"  # the title of the detail that names the tests of a finding
 SHOWN = Detail("shown", "by the test runner", is_aside=True)
 _MOST_RELATED = 12

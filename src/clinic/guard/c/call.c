@@ -72,7 +72,7 @@ static void place(Record *call, word caller) {
 static Message ask(unsigned op, Record *call, word caller) {
     place(call, caller);
     Message verdict = hold(op, (char *)call - (char *)region, caller);
-    if (verdict.a & ANSWER_WATCH) tables->is_watched = 1;
+    if (verdict.a & ANSWER_WATCH) tables->detours |= DETOUR_WATCH;
     if (verdict.a & ANSWER_TRAP) {
         sighandler_t theirs = signal(SIGTRAP, SIG_DFL); /* LLVM's handler would swallow it */
         raise(SIGTRAP);
@@ -141,7 +141,7 @@ static void call_driver(Record *call, Real real, word *arguments, word caller) {
     if (has_status_pointer(function)) arguments[function->count - 1] = (word)&status;
     call->phase = PHASE_IN_DRIVER;
     thread.entered = call->function + 1;
-    call->result = invoke(real, arguments);
+    call->result = moments ? invoke_traced(call->function, real, arguments, caller) : invoke(real, arguments);
     if (theirs && status != UNWRITTEN) *theirs = status;
     call->status = function->returns_status ? (int32_t)call->result : status == UNWRITTEN ? 0 : status;
     if (callback) callback_call_returned(callback, call->status);
@@ -169,7 +169,7 @@ static word unchecked(unsigned number, word *arguments, Real real) {
     use_stand_in(number, arguments);
     thread.depth++;
     thread.entered = number + 1;
-    word result = invoke(real, arguments);
+    word result = moments ? invoke_disguised(number, real, arguments) : invoke(real, arguments);
     thread.depth--;
     return result;
 }
@@ -190,12 +190,14 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     memcpy(call->arguments, arguments, sizeof call->arguments);
     call->phase = PHASE_CHECKING;
     thread.depth++;
+    Moment *outer = moments ? begin_moment(call) : NULL;
     int contested = (function->action == ACTION_BIND || function->action == ACTION_LAUNCH) &&
                     is_contested(find_object(arguments[function->action == ACTION_LAUNCH]));
     if (function->traits & TRAIT_PLACED || contested) place(call, caller);
     if (contested && function->action == ACTION_LAUNCH && thread.set.kernel) usleep(300); /* so that a missing lock shows */
     word shape = locked_capture(call, caller), spot = spot_of(call, caller), length = 0;
     supply_length(function, arguments, &length);
+    if (moments) describe_moment(call);
 
     Message verdict = {.a = ANSWER_PASS};
     if (function->core && !is_known(call, shape, spot, caller)) {
@@ -203,9 +205,10 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
         verdict = ask_before(call, arguments, caller);
         if (verdict.a & ANSWER_REMEMBER) remember(shape, spot, caller);
         else shape = locked_capture(call, caller); /* the supervisor may have adopted one of its objects */
-    } else if (tables->is_watched && function->core && is_watched(function)) {
+    } else if (tables->detours & DETOUR_WATCH && function->core && is_watched(function)) {
         verdict = ask(OP_WATCH, call, caller);
     }
+    if (moments && call->was_held) describe_moment(call);
     if (verdict.a & ANSWER_STOP) {
         call->stopped = 1;
         give_status(call, arguments, verdict.status, verdict.b);
@@ -227,6 +230,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
         if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) remember(shape, spot, caller);
     }
     call->phase = PHASE_RETURNED;
+    if (moments) end_moment(call, outer);
     thread.depth--;
     errno = saved_errno;
     return call->result;
@@ -237,7 +241,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
     Slot *kernel, *bound = NULL;
     word value = 0;
     if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
-    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel) || tables->is_watched) goto slow;
+    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel) || tables->detours) goto slow;
     if (pointer && !peek_argument(&value, (const void *)pointer, size)) goto slow;
     if (value) bound = find_object(value);
     if (!approved(binding_shape(kernel, index, size, pointer, value, bound) + caller)) goto slow;

@@ -27,7 +27,9 @@ static void on_event(word event, int32_t status, Callback *callback) {
     region->header.last_wait = region->header.sequence;
     tables->all_ended = tables->numbered;
     thread.entered = 0;
+    thread.callbacks++;
     ((void (*)(word, int32_t, word))callback->function)(event, status, callback->data);
+    thread.callbacks--;
     let_go(callback, 1, 1);
 }
 

@@ -13,6 +13,7 @@
 #define BUCKETS (1u << 18)
 #define SHAPES (1u << 15)
 #define REMEMBERED_DEAD 16384
+#define MAX_QUEUE_PROPERTIES 64
 #define CL_MEM_USE_HOST_PTR (1 << 3)
 
 /* Every argument travels as one word, and every function is called through one type. */
@@ -43,11 +44,12 @@ typedef struct {
     void *signal_stack;
     uint32_t cursor, depth;
     uint32_t entered; /* one more than the function that was last passed to a loader, until a callback runs */
-    uint8_t talking;
+    uint8_t talking, callbacks;
     uint32_t number;
     struct { word kernel, index, content; uint32_t site, script; } set; /* its last argument, until its next launch */
     Lesson lesson;
     word small_blocks; /* that it has allocated before its first call */
+    Moment *moment;    /* of its innermost call */
 } Thread;
 
 typedef struct {
@@ -63,9 +65,11 @@ typedef struct {
     uint32_t distances[MAX_FRAMES], count, site;
 } KnownStack;
 
+enum { DETOUR_WATCH = 1, DETOUR_TRACE = 2 }; /* reasons for which no call takes the fast path */
+
 /* What the supervisor does not read. All zeros is the state at the start, and in the child after a fork. */
 typedef struct {
-    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], is_watched, free_slots, arena_used, stacks_added;
+    uint32_t buckets[BUCKETS], dead[REMEMBERED_DEAD], detours, free_slots, arena_used, stacks_added;
     word shapes[SHAPES][2], serial, deaths, last_callback, forgotten_at;
     word queues; /* one that is out of order counts twice */
     word numbered, all_ended; /* commands, as in a `Past` */
@@ -73,6 +77,8 @@ typedef struct {
     struct { word spot, low, high; } trusted[1 << 10];
     struct { word key; uint32_t offset; } interned[1 << 17];
     KnownStack stacks[128][48];
+    Moment *running;       /* the commands whose events the guard holds */
+    int until_collecting;  /* commands */
     uint8_t rings_taken[MAX_THREADS];
 } Tables;
 
@@ -165,6 +171,18 @@ void hide_stand_ins(const Record *call, const word *arguments, word caller);
 int open_channel(int memory);
 void drop_channel_after_fork(void);
 Message hold(unsigned op, word subject, word caller);
+
+/* trace.c, profiling.c and disguise.c */
+extern Moment *moments; /* NULL without a trace */
+word now(void);
+size_t trace_size(void);
+void start_trace(void);
+Moment *begin_moment(const Record *call);
+void describe_moment(const Record *call);
+void end_moment(const Record *call, Moment *outer);
+word invoke_traced(unsigned function, Real real, const word *arguments, word caller);
+void add_profiling(Moment *moment, word *arguments, word *list);
+word invoke_disguised(unsigned function, Real real, word *arguments);
 
 /* checkpoint.c */
 int keep_told(const char *text, size_t length);

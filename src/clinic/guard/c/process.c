@@ -32,11 +32,11 @@ static void *map(void *old, size_t size, int flags, int file) {
 static void after_fork(void) {
     was_used |= region->header.sequence != 0;
     table_lock = start_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    map(region, sizeof *region, PRIVATE, -1);
+    map(region, sizeof *region + trace_size(), PRIVATE, -1);
     map(tables, sizeof *tables, PRIVATE, -1);
     drop_channel_after_fork();
     own_signals_after_fork();
-    thread.ring = NULL;
+    thread.ring = NULL, thread.moment = NULL;
     mode = MODE_UNSTARTED;
 }
 
@@ -67,12 +67,14 @@ static int start_process(void) {
     if (!getenv(SOCKET_VARIABLE)) return MODE_OFF;
     int memory = memfd_create("clinic", MFD_CLOEXEC);
     if (memory < 0) return MODE_OFF;
-    if (!ftruncate(memory, sizeof *region)) region = map(region, sizeof *region, MAP_SHARED, memory);
+    size_t size = sizeof *region + trace_size();
+    if (!ftruncate(memory, size)) region = map(region, size, MAP_SHARED, memory);
     tables = map(tables, sizeof *tables, PRIVATE, -1);
     int connected = region && tables && open_channel(memory);
     close(memory);
     if (!connected) return MODE_OFF;
     region->header.is_forked = was_used;
+    start_trace();
     if (!hooked++) {
         pthread_key_create(&thread_key, end_thread);
         pthread_atfork(NULL, NULL, after_fork);
