@@ -155,14 +155,16 @@ def test_a_compilers_crash_names_its_test(bench):
     clinic_run = [*CLINIC, "run", "--no-triage", "--format", "json", "--output", "report.json"]
     done = Suite(bench.on("rusticl")).write(CRASHING).run("--clinic", before=clinic_run)
     assert done.returncode == 128 + signal.SIGABRT
-    [crash] = [each for each in json.loads(Path("report.json").read_text())["findings"] if each["severity"] == "error"]
+    [crash] = [each for each in json.loads(Path("report.json").read_text())["findings"] if each["rule"] == "crash"]
     assert "inside the driver (rusticl)" in crash["message"]
     assert {each["title"]: each["text"] for each in crash["details"]}["test"] == "test_it.py::test_that_compiles"
 
 
 def test_a_workers_crash_fails_its_test_and_is_triaged(bench):
     done = Suite(bench.on("rusticl")).write(CRASHING).run("--clinic", "-p", "xdist.plugin", "-n1")
-    assert (done.returncode, verdicts()) == (1, {"test_that_compiles": ("error", "crash")}), done.stdout
+    assert (done.returncode, verdicts()) == (1, {"test_that_compiles": ("error", "printf-argument", "crash")}), (
+        done.stdout
+    )
     assert "inside the driver (rusticl)" in outcomes()["test_that_compiles"][1]
     assert "1 failed, 2 passed" in done.stdout
     assert re.search(r"= test: test_it.py::test_that_compiles\n.*= alone: `rusticl` crashes", done.stderr, re.DOTALL)
