@@ -36,6 +36,7 @@ WITHOUT_EXAMPLES = {
     "partition-failed",
     "sub-buffer-misaligned-for-device",
     "timed-out",
+    "trace-incomplete",
     "wrong-call-accepted",
 }
 # PoCL accepts these bad examples, ends the process, or gives another code than the spec's.
