@@ -176,6 +176,17 @@ def test_a_miscounted_buffer_and_its_overrun_are_one_finding_against_the_host(be
     assert (finding.rule, finding.blame) == ("access-out-of-bounds", "host")
 
 
+def test_a_buffer_that_is_smaller_than_one_element(bench):
+    code = """
+        cl_mem small = clCreateBuffer(context, 0, 4, NULL, &err);
+        cl_kernel k = kernel_from("kernel void k(global int2 *p, int at) { p[at] = 0; }");
+        clSetKernelArg(k, 0, sizeof small, &small), clSetKernelArg(k, 1, 4, &(int){0});
+        LAUNCH(queue, k, 1, 0, NULL, NULL);
+    """
+    finding = only(bench.on("intel-cpu").c(code, before=LAUNCH, sanitize=True))
+    assert finding.message.endswith("only 4 bytes, where one `int2` takes 8")
+
+
 def test_a_race_in_a_generated_source_shows_both_lines(bench):
     code = """
         source = "kernel~void~k(global~int~*v)~{|int~old=v[1-get_local_id(0)];|v[get_local_id(0)]=old+1;}"

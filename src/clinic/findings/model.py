@@ -160,7 +160,7 @@ class Report:
     findings: list[Finding]
     program_status: int | None = None  # 128 + n for signal n
     calls: int | None = None  # OpenCL calls that were seen
-    is_complete: bool = True  # False if `check` had to give up on a file
+    is_complete: bool = True  # False if `check` gave up on a file, or a lost machine left work undone
     builds: list[Build] | None = None
     targets: list[TargetInfo] | None = None
     reduction: Reduction | None = None

@@ -223,6 +223,9 @@ CLINIC_CHECK void clinic_read(private clinic_state *s, private clinic_origin *o,
 #define clinic_exchange(cell, record) ({ ulong clinic_old = *(cell); *(cell) = record; clinic_old; })
 #endif
 
+/* NVIDIA's compiler (580) stores zeros for a `double2` if it has taken that apart into bytes. */
+#define clinic_byte(value, size, at) ((size) > 8 ? ((private const volatile uchar *)(value))[at] : (value)[at])
+
 /* `old` and `new` are the values, or NULL. `used` has a bit for each of the first 64 bytes that is no padding. */
 CLINIC_CHECK void clinic_write(private clinic_state *s, private clinic_origin *o, ulong address, uint size, uint mode,
                                 uint site, private const uchar *old, private const uchar *new, ulong used) {
@@ -234,8 +237,11 @@ CLINIC_CHECK void clinic_write(private clinic_state *s, private clinic_origin *o
         global volatile ulong *cell = o->cells + 2 * at;
         ulong mine = clinic_record(s, o, site), writer;
         uint hash = 0, change = mode & CLINIC_MODE_ATOMIC, end = min(done + (1u << o->shift), size);
-        for (; CLINIC_RACES && new && done < min(end, 64u); done++)
-            if (used >> done & 1) hash = 31 * hash + new[done], change |= old[done] ^ new[done];
+        for (; CLINIC_RACES && new && done < min(end, 64u); done++) {
+            if (!(used >> done & 1)) continue;
+            uchar now = clinic_byte(new, size, done);
+            hash = 31 * hash + now, change |= clinic_byte(old, size, done) ^ now;
+        }
         done = end;
         if (!CLINIC_RACES || mode & CLINIC_MODE_VAGUE) {
             if (!*cell) *cell = CLINIC_UNCHANGED; /* written, by nobody */

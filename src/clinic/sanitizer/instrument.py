@@ -20,6 +20,7 @@ _MANY_SITES = 12
 _NO_VECTORIZING = " __attribute__((vec_type_hint(float4))) "
 _LIBRARY = Path(__file__).with_name("device.cl")
 _DIRECTIVE = re.compile(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+OPENCL.*")
+_UNROLLING = re.compile(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll\b.*")
 _LINKAGE = re.compile(
     r"\b(?:extern|static|(?:__)?kernel)\b|__attribute__\s*\(\(\s*\w*(?:work_group_size|vec_type_hint)\w*\s*\([^;{]*?\)\s*\)\)"
 )
@@ -200,8 +201,11 @@ def instrument(tree: Tree, request: Request) -> Instrumented | Refusal:
     constants, local_cells = twin.constants()
     writer, names = twin.writer, kernel.builtins
     has_atomics = any(name.startswith("atom") for name in names)
+    source = applied(writer.source[request.start :], edits, request.start)
+    if twin.checks & SHADOWED:  # unrolled, those checks take five times as long to compile
+        source = _UNROLLING.sub("", source)
     return Instrumented(
-        constants + _LIBRARY.read_text() + applied(writer.source[request.start :], edits, request.start),
+        constants + _LIBRARY.read_text() + source,
         twin.checks,
         tuple(writer.sites),
         tuple(writer.objects),

@@ -98,3 +98,13 @@ kernel void float_sum(global int *data, global int *flags) {
     while (atomic_cmpxchg(sum, seen, seen + ID) != seen);
     flags[0] = 1;
 }
+
+/* Values of 16 bytes pass through local memory whole. */
+kernel void wide_values(global int *out, global const int *in) {
+    local long2 pairs[16];
+    int lane = get_local_id(0);
+    pairs[lane] = ((global const long2 *)in)[lane];
+    barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll
+    for (int i = 0; i < 2; i++) out[get_global_id(0)] = pairs[15 - lane].x + pairs[i].y;
+}

@@ -274,7 +274,7 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
             f"the launch uses {counted(count, 'element')} of {counted(use.size, 'byte')} in {described.describe(index)}"
             f", but its buffer has {counted(memory.size, 'byte')}, which hold {round(memory.size / use.size, 2):g}"
         )
-        hint = f": this size leaves {counted(each, 'byte')} for each" * bool(each)
+        hint = f": this size leaves {counted(each, 'byte')} for each" * (each == 1 or each > use.size // 2 > 2)
         help = f"make the buffer with {count * use.size} bytes{hint}"
         return Problem(message, help, related=[*memory.history(), *giving(call, index, memory)])
 

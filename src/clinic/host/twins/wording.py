@@ -92,6 +92,7 @@ class _Words:
         count, rest = divmod(size - self.bound.before, thing.element)
         has = f"{counted(count, 'element')} of `{thing.type}`" + f" and {counted(rest, 'byte')}" * bool(rest)
         has += f" ({size} bytes)" * (thing.element > 1 and not rest)
+        has = has if count else f"only {counted(rest, 'byte')}, where one `{thing.type}` takes {thing.element}"
         message = f"{self.who} {_verb(self.site)} {self.part(entry.offset, entry.b)}, which has {has}"
         if thing.parameter is None:
             declared = self.launch.twin.expansion.span(thing.start, thing.start + len(thing.name))
@@ -102,6 +103,8 @@ class _Words:
             help = f"the size {size} looks like a count of elements; sizes are in bytes, so pass {size * thing.element}"
             return self.said(rules.OUT_OF_BOUNDS, message, help, blame="host")
         help = f"keep the index from 0 to {count - 1}" + f", or give `{thing.name}` more memory" * (entry.offset >= 0)
+        if not count:
+            return self.said(rules.OUT_OF_BOUNDS, message, f"give `{thing.name}` at least {thing.element} bytes")
         items = self.grid.sizes[0] + self.grid.offsets[0]
         if (
             not self.grid.sizes[1:]
