@@ -26,8 +26,11 @@ import pyopencl as cl
 
 import clinic
 from clinic.findings.rules import RULES
+from clinic.kernel import macros
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Dialect, Unit
+from clinic.kernel.sources import File
+from clinic.kernel.stitching import Stitched
 from clinic.sanitizer.expansion import Expansion
 from clinic.sanitizer.instrument import instrument
 from clinic.sanitizer.model import CHECKS, Instrumented, Request
@@ -109,11 +112,18 @@ def darktable(options):
     context, totals = cl.create_some_context(interactive=False), Counter()
     device = context.devices[0]
     dialect = Dialect((1, 2), device.address_bits, tuple(device.extensions.split()))
+
+    def kernels_of(source, given=""):
+        program = cl.Program(context, source).build(f"-w {given}", cache_dir=False)
+        return list(filter(None, program.kernel_names.split(";")))
+
     with closing(FrontEnd()) as front_end:
         for file in sorted(options.darktable.glob("*.cl")):
             unit = Unit(file.read_bytes(), "-cl-fast-relaxed-math -DAMD=1", str(options.darktable), dialect)
-            expansion = Expansion.of(unit)
-            for name in front_end.signatures(unit).result():
+            whole = Stitched(File(str(file), unit.source), unit.options, unit.directory).text
+            names = macros.worth_asking(whole.decode("latin-1"), unit)
+            expansion = Expansion.of(unit, macros.as_options(list(names), kernels_of))
+            for name in kernels_of(file.read_text("latin-1"), f"{unit.options} -I{unit.directory}"):
                 code = front_end.on_tree(
                     instrument, expansion.unit, Request(name, frozenset(CHECKS), None, expansion.start)
                 )

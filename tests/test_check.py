@@ -290,3 +290,17 @@ def test_checking_loads_no_compiler_into_our_own_process():
     maps = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     assert b"libclang" not in maps
     assert b"libOpenCL" not in maps
+
+
+def test_a_kernel_that_a_macro_makes_a_string_of():
+    text = "#include <string>\nstd::string s = STR(\nkernel void k(global float4 *v) { *v *= 0.5; half h; } // (\n) + STR(int a;);"
+    report = clinic.check(write("a.cpp", text))
+    assert [(finding.severity, finding.location.line) for finding in report.findings] == [("error", 3)]
+    clinic.fix(report)
+    assert clinic.check("a.cpp").verdict == "clean"
+
+
+def test_a_header_of_the_host_that_shares_words_with_kernels_is_left_alone():
+    write("cl.hpp", "#include <vector>\nnamespace cl { inline int __local(int size) { return size; } }")
+    write("own.h", "float first(__global float *v) { return v[0] }")
+    assert [finding.location.file for finding in clinic.check(".").findings] == ["own.h"]

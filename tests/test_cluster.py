@@ -370,7 +370,7 @@ def test_addresses_without_a_scheduler(monkeypatch):
 def test_without_the_extra(bench):
     code = "import sys; sys.modules['distributed'] = None; from clinic.cli import main; main()"
     done = bench.shell(sys.executable, "-c", code, "targets", "--scheduler", "nonsense://")
-    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "opencl-clinic[cluster]" in done.stderr
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and ".[cluster]" in done.stderr
 
 
 def test_without_the_option_nothing_listens_or_connects(client):

@@ -19,7 +19,7 @@ SHELLS = {
 TYPED = {
     "clinic che\t --ignore data-r\t my_k\t": "clinic check --ignore data-race my_kernel.cl",
     "clinic explain CL_INVALID_ARG_S\t": "clinic explain CL_INVALID_ARG_SIZE",
-    "clinic check --target rus\t --format sa\t": "clinic check --target rusticl --format sarif",
+    "clinic build --target rus\t --format sa\t my\t": "clinic build --target rusticl --format sarif my_kernel.cl",
 }
 
 

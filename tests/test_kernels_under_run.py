@@ -30,6 +30,14 @@ def test_a_flaw_points_into_the_kernel_file(bench, line_end):
     assert "clBuildProgram" in text_at(only(report).related[-1].location)
 
 
+def test_a_flaw_points_into_a_file_that_lies_elsewhere(bench, monkeypatch):
+    save(bench, DIVERGENT)
+    bench.folder /= "host"
+    bench.folder.mkdir()
+    monkeypatch.chdir(bench.folder)
+    assert only(bench.c(LOAD.replace("kernels/", "../kernels/"))).location.file.endswith("/kernels/my sum.cl")
+
+
 def test_a_flaw_points_into_a_string_literal(bench):
     literal = "\n".join(f'"{line}\\n"' for line in DIVERGENT.splitlines())
     location = only(bench.c("kernel_from(text);", before=f"const char *text = {literal};")).location

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def _connected(address: str) -> "Cluster":
     if not importlib.util.find_spec("distributed"):
-        raise ClinicError("`--scheduler` needs Dask; install it with `pip install 'opencl-clinic[cluster]'`")
+        raise ClinicError("`--scheduler` needs the extra `cluster`; in Clinic's clone, run `pip install '.[cluster]'`")
     from clinic.cluster.cluster import Cluster
 
     return Cluster(address)

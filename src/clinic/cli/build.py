@@ -4,15 +4,17 @@ from typing import Any
 
 import click
 
+from clinic.cli import completing
 from clinic.cli.options import build_options, limits, reporting, write
 from clinic.cli.targets import scheduler
 
 
-@click.command()
+@click.command(short_help="Where does a kernel build, and at what cost?")
 @click.option(
     "--target",
     "targets",
     multiple=True,
+    shell_complete=completing.targets,
     help='A driver, a chip as in amdgcn:tonga, or a product as in "R9 380". Add @clang-19, or @all for each clang.',
 )
 @build_options
@@ -22,7 +24,7 @@ from clinic.cli.targets import scheduler
 @scheduler
 @limits
 @reporting
-@click.argument("path", metavar="FILE")
+@click.argument("path", metavar="FILE", shell_complete=completing.files)
 def build(*, path: str, format: str, output: Path | None, **options: Any) -> None:
     """Build a kernel file on many targets, and show what it costs on each.
 

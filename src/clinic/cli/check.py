@@ -14,7 +14,7 @@ _MOST_ROUNDS = 8  # a fix can uncover what an error hid
 _LARGEST_INPUT = 17 << 20
 
 
-@click.command()
+@click.command(short_help="Are these kernels valid and portable?")
 @build_options
 @click.option(
     "--target", shell_complete=completing.targets, help="Take the extensions, features and word size of this target."

@@ -3,7 +3,9 @@ import click
 from clinic.cli import completing
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # so that `-51` is an argument
+@click.command(
+    short_help="What does this error code or rule mean?", context_settings={"ignore_unknown_options": True}
+)  # so that `-51` is an argument
 @click.argument("subject", required=False, metavar="[RULE_OR_ERROR]", shell_complete=completing.subjects)
 def explain(subject: str | None) -> None:
     """Say what a rule or an error code means, such as -51, CL_INVALID_ARG_SIZE or argument-size.

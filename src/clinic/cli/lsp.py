@@ -5,7 +5,7 @@ import click
 from clinic.errors import ClinicError
 
 
-@click.command()
+@click.command(short_help="Serve an editor, as a language server.")
 @click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # which some editors always add
 def lsp() -> None:
     """Serve an editor on standard input and output: findings as you type, quick fixes, and rules on hover."""

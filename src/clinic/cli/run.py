@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from clinic.cli import completing
 from clinic.cli.options import baselines, reporting, seconds, wants_colour, write
 from clinic.cli.triage import Progress
 from clinic.findings.model import Finding
@@ -18,13 +19,24 @@ def _announce(finding: Finding) -> None:
     sys.stderr.flush()
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--target", metavar="DRIVER", help="Let the program see only this driver; DRIVER:1 is its second device.")
+@click.command(short_help="What is wrong with this program?", context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--target",
+    metavar="DRIVER",
+    shell_complete=completing.drivers,
+    help="Let the program see only this driver; DRIVER:1 is its second device.",
+)
 @click.option("--pass-through", is_flag=True, help="Only report: let calls that break a rule reach the driver.")
 @click.option("--break", "trap", is_flag=True, help="Raise SIGTRAP at the first error, for a debugger to stop at.")
 @seconds("--timeout", None, "End the program after this long, and say what it was waiting for.")
 @click.option("--sanitize", is_flag=True, help="Check the kernels as they run: bounds, races, barriers and more.")
-@click.option("--checks", metavar="CHECK,…", multiple=True, help=f"Sanitize with only these: {', '.join(CHECKS)}.")
+@click.option(
+    "--checks",
+    metavar="CHECK,…",
+    shell_complete=completing.checks,
+    multiple=True,
+    help=f"Sanitize with only these: {', '.join(CHECKS)}.",
+)
 @click.option("--heal", is_flag=True, help="Try each build in a worker first, and build a workaround if it crashes.")
 @click.option("--triage/--no-triage", default=True, help="Triage the source if its compiler crashes.")
 @seconds("--budget", None, "The time for one triage: 30 s after a crash, 120 s for --heal.")
@@ -35,7 +47,14 @@ def _announce(finding: Finding) -> None:
 @click.option("--trace-limit", default=TRACE_LIMIT, metavar="CALLS", show_default=True, help="For each process.")
 @baselines
 @reporting
-@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="PROGRAM [ARGS]...")
+@click.argument(
+    "command",
+    nargs=-1,
+    required=True,
+    type=click.UNPROCESSED,
+    metavar="PROGRAM [ARGS]...",
+    shell_complete=completing.files,
+)
 def run(*, trap: bool, bundle: str | None, format: str, output: Path | None, **options: Any) -> None:
     """Run an OpenCL program, unchanged, and say what went wrong.
 

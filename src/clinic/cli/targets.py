@@ -11,7 +11,7 @@ scheduler = click.option(
 )
 
 
-@click.command()
+@click.command(short_help="Which drivers and compilers are here, and which work?")
 @click.option("--verbose", "-v", is_flag=True, help="Show all that each device says of itself.")
 @scheduler
 @limits

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from clinic.cli import completing
 from clinic.cli.options import build_options, limits, reporting, seconds, write
 from clinic.cli.targets import scheduler
 from clinic.findings.model import Report
@@ -32,7 +33,11 @@ class Progress:
 
 def _triaging(command: Callable[..., Any]) -> Callable[..., Any]:
     options: list[Callable[..., Any]] = [
-        click.option("--target", help="The target that fails. Without it, the driver that fares worst."),
+        click.option(
+            "--target",
+            shell_complete=completing.targets,
+            help="The target that fails. Without it, the driver that fares worst.",
+        ),
         click.option(
             "--command", metavar="'CC … {}'", help="Any other compiler. {} is the file, {options} the options."
         ),
@@ -43,7 +48,7 @@ def _triaging(command: Callable[..., Any]) -> Callable[..., Any]:
         scheduler,
         limits,
         reporting,
-        click.argument("path", metavar="FILE_OR_BUNDLE"),
+        click.argument("path", metavar="FILE_OR_BUNDLE", shell_complete=completing.files),
     ]
     for option in reversed(options):
         command = option(command)
@@ -60,7 +65,7 @@ def _finish(work: Callable[..., Report], *, format: str, output: Path | None, **
     sys.exit(report.exit_status)
 
 
-@click.command()
+@click.command(short_help="Is it a driver's bug? Prove it, and work around it.")
 @_triaging
 def triage(**options: Any) -> None:
     """Say whether a kernel's failure is a driver's bug; if so, reduce it, work around it and write the report.
@@ -72,7 +77,7 @@ def triage(**options: Any) -> None:
     _finish(triage, **options)
 
 
-@click.command()
+@click.command(short_help="What is the smallest kernel that fails alike?")
 @_triaging
 def reduce(**options: Any) -> None:
     """Find the smallest valid kernel that fails in the same way.

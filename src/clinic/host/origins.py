@@ -16,6 +16,7 @@ from clinic.kernel.sources import File, Source
 _MOST_FOLDERS = 300  # under each place that is searched
 _MOST_FILES = 400
 _ANCHOR, _ENOUGH, _REACH = 6, 32, 2000  # characters, not counting blanks
+_NAMED = re.compile(rb"""["']([^"'\0\n]{1,200}\.(?:cl|ocl|opencl))["']""")
 
 
 class _Squeezed:
@@ -49,7 +50,7 @@ def _kernel_files(folder: str) -> Iterable[str]:
 
 
 class Origins:
-    """Looks in the host files on the stack and the headers beside them, and in kernel files near those."""
+    """Looks in the host files on the stack and the headers beside them, and in kernel files that they name or are near."""
 
     def __init__(self, host_files: list[str], folders: list[str]) -> None:
         self._host_files = host_files
@@ -60,7 +61,9 @@ class Origins:
         hosts = [File.read(path) for path in self._host_files]
         quoted = ((file, name) for file in hosts for name in re.findall(rb'#\s*include\s*"([^"\0]+)"', file.content))
         headers = [str(Path(file.path).parent / os.fsdecode(name)) for file, name in quoted]
-        nearby = dict.fromkeys(itertools.chain(headers, *map(_kernel_files, self._folders)))
+        named = (os.fsdecode(name) for file in hosts for name in _NAMED.findall(file.content))
+        loaded = [os.path.normpath(os.path.join(folder, name)) for name in named for folder in self._folders]
+        nearby = dict.fromkeys(itertools.chain(headers, loaded, *map(_kernel_files, self._folders)))
         files = [*hosts, *map(File.read, itertools.islice(nearby, _MOST_FILES))]
         sources = (source for file in files for source in (strings(file) if is_host_file(file) else [Source(file)]))
         return [(source, _Squeezed(source.text)) for source in sources if len(source.text) >= _ENOUGH // 2]

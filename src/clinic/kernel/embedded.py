@@ -17,6 +17,8 @@ _ATTRIBUTE = rb"__attribute__\s*\(\([^;{}]{0,200}?\)\)"
 KERNEL = re.compile(
     rb"\b(?:__)?kernel(?:\s+|%s)+void(?:\s+|%s)+[\w$%%{][^\s(]*(?:\(\w+\)s\w*)?\s*\(" % (_ATTRIBUTE, _ATTRIBUTE)
 )
+_OF_KERNELS = re.compile(rb"\b(__global|__constant|__local|get_(global|local)_id)\b")
+_EITHER = (".c", ".h", ".inc")  # without a kernel, these may still be its helpers
 
 _C_TOKEN = re.compile(
     rb"""(?P<skip>\s+|\\\r?\n|//[^\n]*|/\*.*?\*/)
@@ -96,6 +98,26 @@ def _python_strings(content: bytes) -> Iterator[Pieces]:
     yield pieces
 
 
+def _stringified(content: bytes) -> Iterator[tuple[int, int]]:
+    """What stands in the brackets of `NAME(…)`, if that is a value and holds a kernel. The macro makes it a string."""
+    depth, start, before = 0, None, [b"", b""]
+    for token in (each for each in _C_TOKEN.finditer(content) if not each["skip"]):
+        depth += (token[0] == b"(") - (token[0] == b")")
+        is_value = before[0] in (b"=", b"+", b",", b"(", b"{", b"return") or before[0].endswith((b'"', b")"))
+        if start is None and token[0] == b"(" and before[1].isupper() and is_value:
+            start, depth = token.end(), 1
+        elif start is not None and not depth:
+            if KERNEL.search(_code(content[start : token.start()])):
+                yield start, token.start()
+            start = None
+        before = [before[1], token[0]]
+
+
+def _code(content: bytes) -> bytes:
+    """Without comments and strings."""
+    return b" ".join(token[0] for token in _C_TOKEN.finditer(content) if not token.lastgroup)
+
+
 def is_host_file(file: File) -> bool:
     """A header may be either, and so may a file that is one raw string for C++ to include."""
     suffix = Path(file.path).suffix.lower()
@@ -103,10 +125,12 @@ def is_host_file(file: File) -> bool:
         return True
     if suffix not in C_SUFFIXES and b'R"' not in file.content:
         return False
-    code = b" ".join(token[0] for token in _C_TOKEN.finditer(file.content) if not token.lastgroup)
+    code = _code(file.content)
     if suffix not in C_SUFFIXES:
         return not re.search(rb"[;{]", code)
-    return not KERNEL.search(code) and not re.search(rb"\b(__global|__constant|__local|get_(global|local)_id)\b", code)
+    if KERNEL.search(code):
+        return any(_stringified(file.content))
+    return suffix not in _EITHER or not _OF_KERNELS.search(code)
 
 
 def strings(file: File) -> list[Source]:
@@ -114,9 +138,21 @@ def strings(file: File) -> list[Source]:
     return [Source(file, pieces) for pieces in find(file.content) if pieces]
 
 
+def _argument(file: File, start: int, end: int) -> Source:
+    """That of a macro can hold no directive, so the program must add what `half` needs."""
+    text = file.content[start:end]
+    return Source(
+        file, [(start, b"#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" * (b"half" in text)), (start, text)]
+    )
+
+
 def kernels_in(file: File) -> list[Source]:
     """The sources that a file is or holds. A string counts if it has a kernel with a body."""
     if not is_host_file(file):
         return [Source(file)] if file.content.strip() else []
-    found = ((each, KERNEL.search(each.text)) for each in strings(file)) if b"kernel" in file.content else ()
+    if b"kernel" not in file.content:
+        return []
+    spans = () if file.path.lower().endswith(PYTHON_SUFFIXES) else _stringified(file.content)
+    candidates = [*strings(file), *(_argument(file, *span) for span in spans)]
+    found = ((each, KERNEL.search(each.text)) for each in candidates)
     return [each for each, kernel in found if kernel and b"{" in each.text[kernel.end() :]]

@@ -219,6 +219,7 @@ class Gathering:
             findings.append((None, verdict.note(verdict.UNCHECKED, "some OpenCL calls may have gone unchecked", help)))
         if not self.calls:
             help = "if it does use OpenCL, it may be linked statically, or a wrapper may be clearing `LD_PRELOAD`"
+            help = "it may have failed before it got that far; see what it has printed" if self.status > 0 else help
             findings.append(
                 (None, verdict.note(verdict.NO_CALLS, "the program made no OpenCL call that Clinic saw", help))
             )
