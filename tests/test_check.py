@@ -293,7 +293,8 @@ def test_checking_loads_no_compiler_into_our_own_process():
 
 
 def test_a_kernel_that_a_macro_makes_a_string_of():
-    text = "#include <string>\nstd::string s = STR(\nkernel void k(global float4 *v) { *v *= 0.5; half h; } // (\n) + STR(int a;);"
+    text = "#include <string>\nstd::string s = STR(\n"
+    text += "kernel void k(global float4 *v) { *v *= 0.5; half h; } // (\n) + STR(int a;);"
     report = clinic.check(write("a.cpp", text))
     assert [(finding.severity, finding.location.line) for finding in report.findings] == [("error", 3)]
     clinic.fix(report)

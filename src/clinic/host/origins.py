@@ -50,7 +50,7 @@ def _kernel_files(folder: str) -> Iterable[str]:
 
 
 class Origins:
-    """Looks in the host files on the stack and the headers beside them, and in kernel files that they name or are near."""
+    """Looks in the host files on the stack, their headers, and the kernel files that they name or lie near."""
 
     def __init__(self, host_files: list[str], folders: list[str]) -> None:
         self._host_files = host_files
