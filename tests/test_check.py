@@ -305,3 +305,9 @@ def test_a_header_of_the_host_that_shares_words_with_kernels_is_left_alone():
     write("cl.hpp", "#include <vector>\nnamespace cl { inline int __local(int size) { return size; } }")
     write("own.h", "float first(__global float *v) { return v[0] }")
     assert [finding.location.file for finding in clinic.check(".").findings] == ["own.h"]
+
+
+def test_an_error_that_an_option_causes_names_it():
+    source = "kernel void k(global int *v) { int SIZE = 2; *v = SIZE; }"
+    assert clinic.check(source=source, options="-D SIZE=16").findings[0].help.endswith("from `-DSIZE=16`")
+    assert clinic.check(source=source.replace("2;", "2"), options="-D OTHER").findings[0].help is None

@@ -3,6 +3,7 @@
 import re
 
 from clinic.kernel.model import Flaw
+from clinic.kernel.options import words_of
 from clinic.kernel.rule import Diagnostic, explains, plain, replace
 
 
@@ -138,4 +139,7 @@ def compile_error(error: Diagnostic, _: re.Match[str]) -> Flaw:
         kernel void k(global struct Flags *v) {}
     """
     message, *hints = plain(error.message).split("; did you ")
-    return Flaw(error.span, message, f"did you {hints[0]}" if hints else None)
+    name = error.tree.text(error.span)
+    defining = (word for word in words_of(error.tree.unit.options) if word.partition("=")[0] == f"-D{name}")
+    helps = [*(f"did you {hint}" for hint in hints), *(f"`{name}` is a macro here, from `{word}`" for word in defining)]
+    return Flaw(error.span, message, next(iter(helps), None))
