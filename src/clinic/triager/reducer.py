@@ -4,7 +4,7 @@ import bisect
 import os
 import subprocess
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
@@ -28,6 +28,7 @@ _MANY = 24  # changes, which are tried in bulk whatever their pass
 _SLOW = 0.15  # seconds for a test, beyond which a change that lost the failure is not tried again
 _CONTEXT = 12
 _MOST_ALIASES = 3
+_PADDINGS, _MOST_DOUBTS = 4, 16  # builds to spend on another signature: for one kernel, and in all
 
 
 def formatted(text: str) -> str:
@@ -55,6 +56,7 @@ class Reducer:
         self._doubts: frozenset[str] = frozenset()
         self._refused: set[Program] = set()
         self._futile: set[tuple[str, ...]] = set()
+        self._doubted: Counter[str | None] = Counter()
         self._whole_time = lab.compiler.settings.timeout
         # A hang is told by a shorter wait, which grows if that proves to have let a slow build pass for one.
         self.patience = max(self._whole_time / 15, min(self._whole_time, 1)) if symptom.is_hang else self._whole_time
@@ -117,7 +119,22 @@ class Reducer:
     def _holds(self, lane: Lane, program: Program) -> bool:
         if self._is_careful:
             return self.symptom.is_shown_by(self.symptom.afresh(lane, program))
-        return self.symptom.holds(lane, program, self.patience)
+        outcome = self.symptom.warm(lane, program, self.patience)
+        return self.symptom.is_shown_by(outcome) or self._is_alias(lane, program, outcome)
+
+    def _is_alias(self, lane: Lane, program: Program, outcome: Outcome) -> bool:
+        """Whether a crash elsewhere is the same bug: then it comes back to a known place if only blanks are added."""
+        if self.symptom.also(outcome) is self.symptom:
+            return False
+        for _ in range(_PADDINGS):
+            self._doubted[outcome.signature] += 1
+            if (turn := self._doubted[outcome.signature]) > _MOST_DOUBTS:
+                return False
+            padded = program._replace(text=program.text + " " * (37 * turn) + "\n" * turn)
+            if self.symptom.is_shown_by(lane.build(padded, self.symptom.failure.stage, self.patience)):
+                self.symptom = self.symptom.also(outcome)
+                return True
+        return False
 
     def _test(self, lane: Lane, program: Program, is_thorough: bool) -> bool | None:
         """None if the front end already turns it down."""

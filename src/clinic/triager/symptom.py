@@ -36,8 +36,14 @@ class Symptom(NamedTuple):
             return (outcome.status, outcome.failure.stage) == (self.outcome.status, self.failure.stage)
         return outcome.signature in (self.failure.signature, *self.aliases)
 
+    def warm(self, lane: Lane, program: Program, timeout: float | None = None) -> Outcome:
+        for _ in range(self.tries):
+            if self.is_shown_by(outcome := lane.build(program, self.failure.stage, timeout)):
+                break
+        return outcome
+
     def holds(self, lane: Lane, program: Program, timeout: float | None = None) -> bool:
-        return any(self.is_shown_by(lane.build(program, self.failure.stage, timeout)) for _ in range(self.tries))
+        return self.is_shown_by(self.warm(lane, program, timeout))
 
     def afresh(self, lane: Lane, program: Program) -> Outcome:
         """In a fresh process, with the whole time limit."""
