@@ -4,10 +4,11 @@ import re
 import shutil
 import sys
 
+import click
 import pytest
-from support import CLINIC, ROOT, assert_clean, only, with_clinic, with_drivers
+from support import CLINIC, ROOT, only, with_clinic, with_drivers
 
-import clinic
+from clinic import cli
 from clinic.manual import reference
 
 
@@ -48,6 +49,26 @@ def test_the_commands_of_a_page_print_what_it_shows(bench, page):
         assert re.fullmatch("".join(lines), done.stdout) if shown else done.returncode == 0, f"{command}\n{done.stdout}"
 
 
+def test_the_python_example_runs(bench):
+    (code,) = blocks(ROOT / "docs/results.md", "python")
+    folder = shutil.copytree(ROOT / "examples", bench.folder / "examples")
+    done = bench.shell(sys.executable, "-c", code, env=with_drivers(bench.folder, "pocl", "rusticl"), cwd=folder)
+    assert (done.returncode, "argument-size" in done.stdout, "status='crash'" in done.stdout) == (0, True, True)
+
+
+def test_the_manual_has_every_option_and_shows_no_other():
+    text = "".join(page.read_text() for page in PAGES)
+    for name, command in cli.clinic.commands.items():
+        options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
+        assert f"clinic {name}" in text
+        assert [
+            each.opts for each in options if not any(word in text for word in each.opts + each.secondary_opts)
+        ] == []
+        known = {word for each in options for word in each.opts + each.secondary_opts}
+        for shown in re.findall(rf"\bclinic {name}\b(.*?)(?:`|$| gdb| pytest)", text, re.MULTILINE):
+            assert set(re.findall(r"--[a-z-]+", shown)) <= known, shown
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
@@ -61,23 +82,3 @@ def test_links_lead_somewhere(page):
 def test_host_stories(any_bench, name, rule):
     report = any_bench.run(example(any_bench, name))
     assert (only(report).rule, report.verdict) == (rule, "host")
-
-
-@pytest.mark.parametrize(
-    ("name", "rule", "verdict"),
-    [
-        ("story2_blocks.cl", "block-captures-block", "kernel"),
-        ("story3_float3.cl", "three-vector-parameter", "clean"),
-        ("story4_graph.cl", "pointer-in-buffer", "kernel"),
-    ],
-)
-def test_kernel_stories(name, rule, verdict):
-    report = clinic.check(ROOT / "examples" / name, options="-cl-std=CL2.0" * ("blocks" in name))
-    assert ([finding.rule for finding in report.findings], report.verdict) == ([rule], verdict)
-
-
-def test_story_5_crashes_only_rusticl(bench):
-    program = example(bench, "story5_printf.c")
-    assert_clean(bench.run(program))
-    assert "a spark of age 0.50" in bench.output
-    assert "inside the driver (rusticl)" in only(bench.on("rusticl").run(program)).message

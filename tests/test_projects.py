@@ -79,6 +79,12 @@ def test_build_takes_the_targets_and_options(bench):
     assert [(build["target"], build["status"]) for build in builds] == [("amdgcn:tonga", "ok")]
 
 
+def test_selected_rules_hide_no_failing_build(bench):
+    lay(bench, {"clinic.toml": 'select = ["pointer-in-buffer"]', "a.cl": BROKEN})
+    assert places(found(bench, "check", "a.cl")) == []
+    assert places(found(bench, "build", "a.cl", "--target", "spirv")) == [("a.cl", "target-error")]
+
+
 def test_run_takes_the_rules_and_the_baseline(bench):
     program = bench.program("clFlush(NULL);")
     lay(bench, {"other.toml": 'ignore = ["null-handle"]', "clinic.toml": 'baseline = "known.json"'})

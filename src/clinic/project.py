@@ -123,13 +123,13 @@ def _read(file: Path) -> Project | None:
         raise ClinicError(f"in `{file}`: {error}") from error
 
 
-def read(file: str | os.PathLike[str]) -> Project:
+def read_project(file: str | os.PathLike[str]) -> Project:
     if project := _read(Path(file)):
         return project
     raise ClinicError(f"`{file}` has no table `[tool.clinic]`")
 
 
-def find(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = ()) -> Project:
+def find_project(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = ()) -> Project:
     """The settings in the nearest `clinic.toml`, or `pyproject.toml` with `[tool.clinic]`, above all the paths.
 
     Without a path, from the working directory up. Raises `ClinicError` if that file has a mistake.
@@ -138,6 +138,3 @@ def find(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = ()) 
     start = Path(os.path.commonpath([os.path.abspath(path) for path in given]))
     files = (folder / name for folder in (start, *start.parents) for name in ("clinic.toml", _PYPROJECT))
     return next(filter(None, map(_read, filter(os.path.isfile, files))), Project())
-
-
-find_project = find

@@ -33,22 +33,24 @@ def _writable(_context: click.Context, _option: click.Parameter, path: Path | No
 
 def _settled(given: dict[str, Any], config: str | None, no_config: bool) -> dict[str, Any]:
     """A command's arguments, on top of the project's settings."""
-    from clinic.project import find, read
+    from clinic.project import find_project, read_project
 
     if config and no_config:
         raise click.UsageError("give either --config or --no-config")
     if no_config:
         return given
     paths = [path for path in given.get("paths", [given.get("path", ".")]) if path != "-"]
-    project = read(config) if config else find(paths)
+    project = read_project(config) if config else find_project(paths)
     if "paths" in given:
         return given | {"project": project}
     scope = project.scope(given["path"]) if "path" in given else project
     ignored = [name for name in scope.ignore if name not in given["select"]]
-    settled = given | {"select": given["select"] or project.select, "ignore": [*ignored, *given["ignore"]]}
+    settled = given | {"ignore": [*ignored, *given["ignore"]]}
     if os.path.isfile(given.get("path", "")):  # a bundle has its own
         settled["options"] = f"{scope.options} {given['options']}".strip()
-    defaults = {"targets": scope.targets, "baseline": project.baseline}
+    defaults: dict[str, object] = {"targets": scope.targets}
+    if "baseline" in given:  # for a build, `select` would hide the very failure that was asked about
+        defaults |= {"select": project.select, "baseline": project.baseline}
     defaults |= {"checks": project.checks} if given.get("sanitize") else {}
     return settled | {name: given[name] or value for name, value in defaults.items() if name in given}
 

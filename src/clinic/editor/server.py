@@ -19,7 +19,7 @@ from clinic.findings.model import Finding
 from clinic.findings.sources import forget, remember, shown_path
 from clinic.kernel.frontend import SECONDS
 from clinic.kernel.sources import File
-from clinic.project import find
+from clinic.project import find_project
 
 _PAUSE = 0.2  # seconds without a key, after which a document is checked
 _LANGUAGES = {"opencl": ".cl", "opencl-c": ".cl", "opencl_c": ".cl", "c": ".c", "cpp": ".cpp", "python": ".py"}
@@ -43,7 +43,7 @@ class Server(LanguageServer):
         """The settings are read each time, so they are never out of date."""
         remember(shown_path(file.path), file.content)
         try:
-            project = find(file.path)
+            project = find_project(file.path)
             if project.excludes(file.path):
                 return []
             return Baseline(project.baseline).new(self.checker.file(Brief(project), file.path, file.content)[1])

@@ -10,7 +10,7 @@ from clinic.cli.options import wants_colour
 from clinic.cli.triage import Progress
 from clinic.findings.model import Report
 from clinic.findings.text import finding_text
-from clinic.project import find
+from clinic.project import find_project
 from clinic.runner.verdict import NO_CALLS, SHOWN, was_shown
 
 
@@ -39,8 +39,8 @@ def _write_the_rest(report: Report) -> None:
 
 
 def _run(config: pytest.Config, sanitize: bool) -> Report:
-    project = find()
-    project = project if project.file else find(config.rootpath)
+    project = find_project()
+    project = project if project.file else find_project(config.rootpath)
     return clinic.run(
         _command(config),
         env={name: value for name, value in os.environ.items() if name != "PYTEST_VERSION"},

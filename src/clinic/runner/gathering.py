@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -115,9 +115,8 @@ class Gathering:
 
     def triage(self, wishes: Wishes) -> None:
         """Of the first crash of a compiler, and the first argument that was refused for no reason."""
-        for refused, finding in [
-            (each, finding) for each, finding in self.findings if isinstance(each, RefusedArgument)
-        ][:1]:
+        refusals = [(each, finding) for each, finding in self.findings if isinstance(each, RefusedArgument)]
+        for refused, finding in refusals[:1]:
             from clinic.runner.replay import replay
 
             replay(finding, refused, wishes)
@@ -200,32 +199,37 @@ class Gathering:
             self.has_main |= is_main
             self.is_complete &= not (is_running or header.skipped)
 
+    def _remarks(self) -> Iterator[Finding]:
+        """On the run as a whole."""
+        if not self.is_complete:
+            help = "keep the process that Clinic starts alive until its children end, and leave its descriptors open"
+            yield verdict.note(verdict.UNCHECKED, "some OpenCL calls may have gone unchecked", help)
+        if not self.calls:
+            help = "if it does use OpenCL, it may be linked statically, or a wrapper may be clearing `LD_PRELOAD`"
+            help = "it may have failed before it got that far; see what it has printed" if self.status > 0 else help
+            yield verdict.note(verdict.NO_CALLS, "the program made no OpenCL call that Clinic saw", help)
+        if -self.status in postmortem.CRASHES and not self.has_main:
+            message = f"the program crashed with {postmortem.signal_name(-self.status)}, without having called OpenCL"
+            yield verdict.note(postmortem.CRASH, message, "a debugger would show more")
+
+    def _note_timeout(self, seconds: float) -> None:
+        stopped = [finding for _, finding in self.findings if finding.rule == postmortem.INTERRUPTED.name]
+        if not stopped:
+            stopped.append(verdict.note(verdict.TIMED_OUT, "the program was stopped by SIGKILL"))
+            self.findings.append((None, stopped[0]))
+        for finding in stopped:
+            finding.rule, finding.severity = verdict.TIMED_OUT.name, verdict.TIMED_OUT.severity
+            finding.message = finding.message.replace("by SIGKILL", f"after {seconds:g} s")
+
     def report(self, setting: Setting) -> Report:
         findings, rules, known = self.findings, self._rules, self._known
         findings += [(note.message, note) for note in self._trace.notes] if self._trace else []
         if self.timeout:
-            stopped = [finding for _, finding in findings if finding.rule == postmortem.INTERRUPTED.name]
-            findings += (
-                [] if stopped else [(None, verdict.note(verdict.TIMED_OUT, "the program was stopped by SIGKILL"))]
-            )
-            for finding in stopped or [findings[-1][1]]:
-                finding.rule, finding.severity = verdict.TIMED_OUT.name, verdict.TIMED_OUT.severity
-                finding.message = finding.message.replace("by SIGKILL", f"after {self.timeout:g} s")
+            self._note_timeout(self.timeout)
         if setting.is_fallback and self.calls:
             message = "no OpenCL driver is installed, so the program ran on Clinic's embedded PoCL, on the CPU"
             findings.insert(0, (None, verdict.note(verdict.EMBEDDED, message)))
-        if not self.is_complete:
-            help = "keep the process that Clinic starts alive until its children end, and leave its descriptors open"
-            findings.append((None, verdict.note(verdict.UNCHECKED, "some OpenCL calls may have gone unchecked", help)))
-        if not self.calls:
-            help = "if it does use OpenCL, it may be linked statically, or a wrapper may be clearing `LD_PRELOAD`"
-            help = "it may have failed before it got that far; see what it has printed" if self.status > 0 else help
-            findings.append(
-                (None, verdict.note(verdict.NO_CALLS, "the program made no OpenCL call that Clinic saw", help))
-            )
-        if -self.status in postmortem.CRASHES and not self.has_main:
-            message = f"the program crashed with {postmortem.signal_name(-self.status)}, without having called OpenCL"
-            findings.append((None, verdict.note(postmortem.CRASH, message, "a debugger would show more")))
+        findings += ((None, remark) for remark in self._remarks())
         is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
         wanted = verdict.merged([(subject, finding) for subject, finding in findings if finding.rule in rules])
         status = self.status if self.status >= 0 else 128 - self.status

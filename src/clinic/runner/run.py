@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import IO, TYPE_CHECKING, Any
 
 from clinic.errors import ClinicError
@@ -40,6 +40,13 @@ def _why_not(program: str, error: OSError) -> ClinicError:
     if isinstance(error, PermissionError) and program.endswith((".c", ".cpp")):
         hint = "; compile it first, with `-g`"
     return ClinicError(f"cannot run `{error.filename or program}`: {(error.strerror or str(error)).lower()}{hint}")
+
+
+def _started(command: Sequence[str | os.PathLike[str]], **settings: Any) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(command, close_fds=False, **settings)
+    except OSError as error:
+        raise _why_not(os.fspath(command[0]), error) from error
 
 
 def _rules(select: Collection[str], ignore: Collection[str]) -> frozenset[str]:
@@ -122,47 +129,40 @@ def run(
     checks = chosen_checks(checks) if sanitize or checks else frozenset()
     known = Baseline(baseline, update=update_baseline)
     with _tracing(trace, trace_limit) as tracing:
-        with closing(Keeper()) as keeper, socket.socket(socket.AF_UNIX) as listener, closing(FrontEnd()) as front_end:
+        with ExitStack() as stack:
+            keeper, listener = (
+                stack.enter_context(closing(Keeper())),
+                stack.enter_context(socket.socket(socket.AF_UNIX)),
+            )
+            front_end = stack.enter_context(closing(FrontEnd()))
             setting = prepare(keeper, base, chosen, trace_limit if tracing else 0)
             listener.bind(str(setting.socket))
             listener.listen(socket.SOMAXCONN)
-            with relaying() as adopt:
-                try:
-                    child = subprocess.Popen(
-                        command,
-                        env=setting.variables,
-                        cwd=cwd,
-                        stdin=stdin,
-                        stdout=stdout,
-                        stderr=stderr,
-                        close_fds=False,
-                    )
-                except OSError as error:
-                    raise _why_not(os.fspath(command[0]), error) from error
-                adopt(child)
-                front_end.warm_up()
-                if tracing:
-                    tracing.begin(child.pid, [os.fspath(word) for word in command])
-                from clinic.runner.gathering import Gathering  # the rules load while the program does
+            adopt = stack.enter_context(relaying())
+            adopt(child := _started(command, env=setting.variables, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr))
+            front_end.warm_up()
+            if tracing:
+                tracing.begin(child.pid, [os.fspath(word) for word in command])
+            from clinic.runner.gathering import Gathering  # the rules load while the program does
 
-                rules = _rules((), ()) if rules is None else rules
-                state = Gathering(child.pid, setting, on_break, checks, base, rules, known, tracing)
-                healer = _healer(wishes) if heal else None
-                remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
-                supervisor = state.supervise(
-                    listener, front_end, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
-                )
-                try:
-                    state.status = child.wait(timeout)
-                except subprocess.TimeoutExpired:
-                    child.kill()
-                    state.status, state.timeout = child.wait(), timeout
-                finally:
-                    state.ended.set()
-                    if healer:
-                        healer.close()
-                    supervisor.close()
-                    state.close()
+            rules = _rules((), ()) if rules is None else rules
+            state = Gathering(child.pid, setting, on_break, checks, base, rules, known, tracing)
+            healer = _healer(wishes) if heal else None
+            remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
+            supervisor = state.supervise(
+                listener, front_end, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
+            )
+            try:
+                state.status = child.wait(timeout)
+            except subprocess.TimeoutExpired:
+                child.kill()
+                state.status, state.timeout = child.wait(), timeout
+            finally:
+                state.ended.set()
+                if healer:
+                    healer.close()
+                supervisor.close()
+                state.close()
         if healer:
             state.add(healer.findings, next(iter(healer.reports), None))
         if triage:

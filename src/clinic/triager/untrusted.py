@@ -5,13 +5,10 @@ import re
 from clinic.errors import ClinicError
 from clinic.kernel.edits import encoded, tokens, without_comments
 from clinic.kernel.model import Dialect, Unit
-from clinic.kernel.options import joined, words_of
+from clinic.kernel.options import is_harmless, joined, words_of
 from clinic.kernel.preprocess import preprocessed
 from clinic.triager.lab import Program
 
-_SAFE_OPTION = re.compile(
-    r"-[DU]\w+(\([\w,]*\))?(=[^\s\"'\\]*)?|-cl-std=[\w.+]+|-cl-[A-Za-z0-9-]+(=\d+)?|-w|-Werror|-g|-O[0-3]", re.ASCII
-)
 _TRIGRAPHS = {"??=": "#", "??/": "\\"}
 _READING = re.compile(r"(?:#|%:)\s*(?:include|include_next|import|embed)\b.*")
 _REACHING_OUT = {"asm", "__asm", "__asm__", "__has_include", "__has_include_next", "__has_embed"}
@@ -43,7 +40,7 @@ def _checked(text: str, options: str) -> str:
 def made_safe(program: Program) -> tuple[Program, list[str]]:
     """Also gives the options that were left out. Raises `ClinicError` if the source cannot be made safe."""
     words = words_of(program.options)
-    options = joined(word for word in words if _SAFE_OPTION.fullmatch(word))
+    options = joined(word for word in words if is_harmless(word))
     text = _checked(program.text, options)
     if (
         "##" in tokens(_as_compilers_read(text) + " " + options) or "%:%:" in text + options
@@ -54,4 +51,4 @@ def made_safe(program: Program) -> tuple[Program, list[str]]:
         ):
             raise ClinicError("the bundle's macros could not be expanded safely; if you trust it, add `--trust`")
         text, options = _checked(expanded, ""), Program("", options).without_options("-[DU]").options
-    return Program(text, options), [word for word in words if not _SAFE_OPTION.fullmatch(word)]
+    return Program(text, options), [word for word in words if not is_harmless(word)]

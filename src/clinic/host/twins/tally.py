@@ -1,6 +1,7 @@
 """What the twins of one process have reported: one finding for each place, with a count."""
 
 from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from clinic.findings.model import Finding
 from clinic.findings.words import quoted
@@ -16,12 +17,18 @@ from clinic.sanitizer import reports, rules
 from clinic.sanitizer.model import Fault
 
 
+class _Key(NamedTuple):
+    rule: str
+    severity: str | None
+    place: Hashable  # with the source that it is in
+
+
 class Tally:
     def __init__(self, process: Process, checks: frozenset[str]) -> None:
         self._process = process
         self._checks = checks
-        self._found: dict[Hashable, tuple[Launch, Worded]] = {}
-        self._counts: dict[Hashable, int] = {}
+        self._found: dict[_Key, tuple[Launch, Worded]] = {}
+        self._counts: dict[_Key, int] = {}
         self._unchecked: dict[str, Call] = {}  # by the message
         self.kernels: dict[tuple[int, str], bool] = {}  # whether each has had every check in every launch
 
@@ -59,16 +66,16 @@ class Tally:
             if entry.fault == Fault.UNWRITTEN and entry.site in racing:
                 continue
             found = worded(launch, grid, entry, entries)
-            key = found.flaw.rule, found.flaw.severity, launch.twin.expansion, found.place
+            key = _Key(found.flaw.rule, found.flaw.severity, (launch.twin.expansion, found.place))
             self._found.setdefault(key, (launch, found))
             self._counts[key] = self._counts.get(key, 0) + entry.count
 
     def findings(self, writer: Writer) -> Iterator[tuple[object, Finding]]:
-        serious = {key[2:] for key, (_, found) in self._found.items() if found.flaw.severity != "note"}  # type: ignore[index]
+        serious = {key.place for key in self._found if key.severity != "note"}
         for key, (launch, found) in self._found.items():
             unit, flaw = launch.twin.expansion.original, found.flaw._replace(repeats=self._counts[key])
             reporter = Reporter(unit.source, writer.kernels.locator(unit, launch.sites))
-            if reporter.is_suppressed(flaw) or (flaw.severity == "note" and key[2:] in serious):  # type: ignore[index]
+            if reporter.is_suppressed(flaw) or (flaw.severity == "note" and key.place in serious):
                 continue
             finding = reporter.finding(flaw)
             finding.blame, finding.details = found.blame, list(found.details)
