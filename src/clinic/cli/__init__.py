@@ -1,5 +1,6 @@
 """The command line. Each command reads its options, calls the library and renders the result."""
 
+import gc
 import io
 import sys
 
@@ -34,3 +35,5 @@ def main() -> None:
     except ClinicError as error:
         click.echo(f"error: {printable(str(error))}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # collecting the modules at exit would take 30 ms

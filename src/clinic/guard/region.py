@@ -1,6 +1,7 @@
 """Reads the memory that a guard shares with us. It outlives the process, and the program may have scribbled on it."""
 
 import ctypes
+import itertools
 import mmap
 import os
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ class SharedRegion:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
         self.room = (len(self._memory) - _REGION) // _MOMENT  # for moments
+        self._names = {0: ""}  # by their offsets in the arena, which only grows
 
     def close(self) -> None:
         self._memory.close()
@@ -56,8 +58,10 @@ class SharedRegion:
     def held_slots(self) -> Iterator[Slot]:
         """Those to which the program holds a reference."""
         count = min(self.header.slots_used, layout.MAX_OBJECTS - 1)
-        starts = (Region.slots.offset + index * _SLOT + Slot.references.offset for index in range(1, count + 1))
-        held = (index for index, start in enumerate(starts, 1) if self._memory[start : start + 4] != bytes(4))
+        first = Region.slots.offset + _SLOT + Slot.references.offset
+        with memoryview(self._memory) as view:
+            references = view[first : first + count * _SLOT].cast("I")[:: _SLOT // 4].tolist()
+        held = itertools.compress(itertools.count(1), references)
         return (slot for slot in map(self.slot_at, held) if slot.id and slot.state == State.LIVE and not slot.foreign)
 
     def _records(self, start: int, count: int) -> list[Record]:
@@ -97,5 +101,7 @@ class SharedRegion:
         return tuple(Frame(self.name(frame.file), frame.offset, self.name(frame.function)) for frame in frames)
 
     def name(self, offset: int) -> str:
-        start = Region.arena.offset + offset
-        return os.fsdecode(self._memory[start : self._memory.find(b"\0", start)]) if offset else ""
+        if offset not in self._names:
+            start = Region.arena.offset + offset
+            self._names[offset] = os.fsdecode(self._memory[start : self._memory.find(b"\0", start)])
+        return self._names[offset]

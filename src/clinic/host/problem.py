@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from clinic.api.failures import FAILURES
@@ -76,6 +76,16 @@ def no_codes(_: Function) -> Iterable[str]:
     return ()
 
 
+_PLAIN = re.compile(r"[\w|]+")
+
+
+def _is_named(pattern: str, function: Function) -> bool:
+    """Most patterns need not be compiled to tell, which would take a tenth of the time to start."""
+    if _PLAIN.fullmatch(pattern):
+        return function.name in pattern.split("|")
+    return bool(re.fullmatch(pattern, function.name))
+
+
 def rule(
     name: str,
     on: str | Callable[[Function], bool],
@@ -98,7 +108,7 @@ def rule(
 
     def decorate(function: CheckFunction) -> CheckFunction:
         registered = register(Rule(name, severity, blame, function.__doc__ or "", error, probe, tuple(also)))
-        applies = (lambda each: bool(re.fullmatch(on, each.name))) if isinstance(on, str) else on
+        applies = partial(_is_named, on) if isinstance(on, str) else on
         every = [*filter(None, [error]), *registered.also]
         _CHECKS.append(Check(registered, function, applies, after, lenient, codes or (lambda _: every)))
         return function
