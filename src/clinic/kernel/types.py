@@ -37,7 +37,6 @@ class Type:
         self.is_integer = kind in _INTEGERS or kind == _ENUM
         self.is_float = kind in _FLOATS
         self.is_pointer = kind == _POINTER
-        self.is_block = kind == _BLOCK
         self.is_array = kind in _ARRAYS
         self.is_record = kind == _RECORD
         self.is_vector = kind == _VECTOR
