@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from clinic.kernel.tree import Node, Tree
 
 # Values of `CXTypeKind`.
-_BOOL, _POINTER, _BLOCK, _RECORD, _ENUM, _VECTOR = 3, 101, 102, 105, 106, 176
+_BOOL, _POINTER, _RECORD, _ENUM, _VECTOR = 3, 101, 105, 106, 176
 _INTEGERS, _FLOATS, _ARRAYS = range(3, 21), (21, 22, 23, 31, 32), (112, 114, 115)
 _QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__(private|global|local|constant|generic))\b ?")
 

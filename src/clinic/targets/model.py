@@ -13,7 +13,6 @@ from clinic.errors import ClinicError
 from clinic.findings.model import Build, Failure, Figures, Status
 from clinic.kernel.model import Dialect, ParameterKind, Unit
 
-# In the order in which they come. Drivers compile at any of them.
 EMITTED = {"isa": ".s", "llvm": ".ll", "binary": ".bin"}
 SECONDS = 30.0
 MEMORY = 8192  # MiB
