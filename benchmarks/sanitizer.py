@@ -29,8 +29,7 @@ from clinic.findings.rules import RULES
 from clinic.kernel import macros
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Dialect, Unit
-from clinic.kernel.sources import File
-from clinic.kernel.stitching import Stitched
+from clinic.kernel.stitching import with_includes
 from clinic.sanitizer.expansion import Expansion
 from clinic.sanitizer.instrument import instrument
 from clinic.sanitizer.model import CHECKS, Instrumented, Request
@@ -120,7 +119,7 @@ def darktable(options):
     with closing(FrontEnd()) as front_end:
         for file in sorted(options.darktable.glob("*.cl")):
             unit = Unit(file.read_bytes(), "-cl-fast-relaxed-math -DAMD=1", str(options.darktable), dialect)
-            whole = Stitched(File(str(file), unit.source), unit.options, unit.directory).text
+            whole = with_includes(unit)
             names = macros.worth_asking(whole.decode("latin-1"), unit)
             expansion = Expansion.of(unit, macros.as_options(list(names), kernels_of))
             for name in kernels_of(file.read_text("latin-1"), f"{unit.options} -I{unit.directory}"):

@@ -110,6 +110,7 @@ def test_run_takes_the_rules_and_the_baseline(bench):
         ('options = ["-DX"]', "one string"),
         ('options = "-cl-std=CL9"', "there is no `-cl-std=CL9`"),
         ('options = "-Xclang -load -Xclang a.so"', "`-Xclang` cannot stand in this file"),
+        ('options = "-I my include"', "`include` is no option; put a folder"),
         ('options = "@more"', "can load code"),
         ("options = '-D\"A=1 -fplugin=a.so\"'", "can load code"),
         ("options = '-I\"x -fplugin=a.so\"'", "can load code"),
@@ -142,12 +143,12 @@ def test_a_baseline_holds_while_lines_move_and_hides_nothing_new(bench):
     lay(bench, {"src/a.cl": "".join(old)})
     assert len(rules(clinic.check("src"))) == 4
     assert clinic.check("src", update_baseline=True).verdict == "clean"
-    for _ in range(3):
+    for line_end in ("\n", "\r\n", "\r"):
         chance.shuffle(old)
         text = "".join(
             "\n" * chance.randrange(4) + each.replace("\np", f"\n{' ' * chance.randrange(9)}p") for each in old
         )
-        lay(bench, {"src/a.cl": text.replace("\n", chance.choice(["\n", "\r\n"]))})
+        lay(bench, {"src/a.cl": text.replace("\n", line_end)})
         assert rules(clinic.check("src", baseline="clinic-baseline.json")) == []
     lay(bench, {"src/a.cl": "".join(old) + old[0].replace("void k", "void again"), "src/b.cl": old[0]})
     report = clinic.check("src", baseline="clinic-baseline.json")

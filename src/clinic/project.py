@@ -22,6 +22,8 @@ def _options(text: str, folder: Path) -> str:
     checked_language(text)
     words = [f"-I{folder / word[2:]}" if word.startswith("-I") else word for word in words_of(text)]
     for word in words:
+        if not word.startswith(("-", "@")):
+            raise ClinicError(f"`{word}` is no option; put a folder or a value that has blanks in double quotes")
         if not is_harmless(word, may_read=True):
             raise ClinicError(
                 f"`{word}` cannot stand in this file, since a compiler's own options can load code; "

@@ -19,6 +19,7 @@ from clinic.findings.sources import shown_path
 from clinic.findings.words import counted, quoted
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Unit
+from clinic.kernel.reporting import severity
 from clinic.kernel.stitching import Stitched
 from clinic.targets.model import EMITTED, MEMORY, SECONDS, Job, Outcome, Settings
 
@@ -38,7 +39,7 @@ def _emitted(outcome: Outcome, build: Build, file: Path, emit: str) -> None:
 
 def _is_invalid(front_end: FrontEnd, unit: Unit) -> bool:
     flaws = front_end.flaws(unit._replace(has_failed=True), frozenset(RULES))
-    return any((flaw.severity or RULES[flaw.rule].severity) == "error" for flaw in flaws)
+    return any(severity(flaw) == "error" for flaw in flaws)
 
 
 def _advise(

@@ -32,7 +32,7 @@ def _touch(one: lsp.Range, other: lsp.Range) -> bool:
 class Review:
     def __init__(self, uri: str, file: File, findings: list[Finding], codec: PositionCodec) -> None:
         self._uri, self._file, self._codec = uri, file, codec
-        self._lines = re.split(r"\r?\n", file.content.decode())
+        self._lines = re.split(r"\r\n?|\n", file.content.decode())
         self._found = [(finding, self._diagnostic(finding)) for finding in findings]
         self.diagnostics = [diagnostic for _, diagnostic in self._found]
 

@@ -53,7 +53,7 @@ class Baseline:
         try:
             with self._path.open("rb") as stream:
                 document = json.loads(stream.read(_LARGEST))
-            if document["baseline"] != _FORMAT:
+            if document["baseline"] > _FORMAT:
                 raise ClinicError(f"the baseline `{self._path}` is of a later version of Clinic")
             for entry in document["findings"]:
                 self._known[_Mark(*(str(entry[name]) for name in _Mark._fields))] += int(entry["count"])

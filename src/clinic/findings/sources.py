@@ -1,5 +1,6 @@
 """Lines of the user's files, for excerpts."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def _lines(path: Path, _modified: int) -> list[str]:
 
 def remember(name: str, content: bytes) -> None:
     """Keeps a text that is in no file, such as standard input or what an editor has not saved."""
-    _WITHOUT_FILE[name] = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
+    _WITHOUT_FILE[name] = re.split(r"\r\n?|\n", content.decode("utf-8-sig", errors="replace"))
 
 
 def forget(name: str) -> None:

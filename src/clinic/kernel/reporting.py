@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from clinic.findings.model import Edit, Finding, Fix, Location, Related
+from clinic.findings.model import Edit, Finding, Fix, Location, Related, Severity
 from clinic.findings.rules import RULES
 from clinic.findings.sources import shown_path
 from clinic.kernel.model import Flaw, Repair, Span
@@ -14,6 +14,10 @@ from clinic.kernel.sources import File, Source
 Locator = Callable[[Span], tuple[Source, int] | None]
 
 _SUPPRESSION = re.compile(rb"(?://|/\*|#)\s*clinic:\s*(ignore|ignore-file)(?![\w-])(?:\[([^\]]*)\])?")
+
+
+def severity(flaw: Flaw) -> Severity:
+    return flaw.severity or RULES[flaw.rule].severity
 
 
 class Reporter:
@@ -64,7 +68,7 @@ class Reporter:
         related = ((self.location(span), message) for span, message in flaw.related)
         return Finding(
             rule.name,
-            flaw.severity or rule.severity,
+            severity(flaw),
             rule.blame,
             flaw.message,
             flaw.help,

@@ -27,7 +27,7 @@ class File:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in re.finditer(b"\n", self.content))]
+        return [0, *(found.end() for found in re.finditer(rb"\r\n?|\n", self.content))]
 
     def line_at(self, offset: int) -> int:
         return bisect.bisect(self._line_starts, offset)

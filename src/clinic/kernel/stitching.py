@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from clinic.errors import ClinicError
-from clinic.kernel.model import Span
+from clinic.kernel.model import Span, Unit
 from clinic.kernel.options import words_of
 from clinic.kernel.sources import LARGEST, File, Source
 
@@ -90,3 +90,7 @@ class Stitched:
     def locate(self, span: Span) -> tuple[Source, int] | None:
         start, source, offset = self.piece_at(span.start)
         return (source, offset + span.start - start) if source else None
+
+
+def with_includes(unit: Unit) -> bytes:
+    return Stitched(File(os.path.join(unit.directory, "kernel.cl"), unit.source), unit.options, unit.directory).text

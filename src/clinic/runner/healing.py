@@ -15,8 +15,7 @@ from clinic.findings.model import Detail, Finding, Related, Report
 from clinic.host.builds import Remedy
 from clinic.kernel.edits import between, decoded, encoded
 from clinic.kernel.model import Span
-from clinic.kernel.sources import File
-from clinic.kernel.stitching import Stitched
+from clinic.kernel.stitching import with_includes
 from clinic.runner.suspects import case_of, compiler_of, take_over, triaged
 from clinic.runner.wishes import Suspect, Wishes
 from clinic.targets.driver_compiler import DriverCompiler
@@ -58,11 +57,7 @@ class Healer:
             compiler = self._compilers.get(key) or self._compilers.setdefault(
                 key, compiler_of(parsed, self._wishes.environment)
             )
-            source = Stitched(
-                File(os.path.join(parsed.unit.directory, "kernel.cl"), parsed.unit.source),
-                parsed.unit.options,
-                parsed.unit.directory,
-            ).text
+            source = with_includes(parsed.unit)
             identity = repr((source, parsed.unit.options, compiler.about().compiler)).encode(errors="replace")
             entry = self._memory / f"{hashlib.sha256(identity).hexdigest()}.json"
             if entry not in self._this_run:

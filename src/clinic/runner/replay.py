@@ -8,8 +8,7 @@ from clinic.findings.model import Detail, Finding
 from clinic.findings.words import quoted
 from clinic.host.rules.unexplained import RefusedArgument
 from clinic.kernel.frontend import FrontEnd
-from clinic.kernel.sources import File
-from clinic.kernel.stitching import Stitched
+from clinic.kernel.stitching import with_includes
 from clinic.runner.suspects import compiler_of
 from clinic.runner.wishes import Wishes
 from clinic.targets import catalogue, quirks
@@ -20,7 +19,7 @@ from clinic.targets.model import Compiler, Job
 def replay(finding: Finding, refused: RefusedArgument, wishes: Wishes) -> None:
     """The driver is blamed if it refuses again, and another takes a value of the same size for the same source."""
     unit = refused.parsed.unit
-    source = Stitched(File(f"{unit.directory}/kernel.cl", unit.source), unit.options, unit.directory).text
+    source = with_includes(unit)
     with closing(FrontEnd()) as front_end:
         shapes = [shape for shape in front_end.shapes(unit) if shape.name == refused.kernel]
     launches = tuple(launch_of(shape)._replace(global_size=()) for shape in shapes)

@@ -18,6 +18,11 @@ _REINTERPRETATION = re.compile(
 )
 
 
+def as_written(shown: str) -> str:
+    """Gives `as_float` and its kin their names back."""
+    return re.sub(r"\baS_(?=(u?(char|short|int|long)|half|float|double)\d*\b)", "as_", shown)
+
+
 class Expansion:
     def __init__(self, original: Unit, marked: str) -> None:
         self.original = original

@@ -10,12 +10,12 @@ from clinic.findings.model import Detail, Finding, Location, Report
 from clinic.findings.words import quoted
 from clinic.kernel.edits import between, encoded
 from clinic.kernel.model import Span
+from clinic.kernel.reporting import severity
 from clinic.targets import quirks
 from clinic.triager import rules
 from clinic.triager.bug_report import bug_report
 from clinic.triager.bundle import FULL_SOURCE, Bundle, anonymous
 from clinic.triager.inquiry import Inquiry
-from clinic.triager.judging import severity
 from clinic.triager.reproducer import reproducer
 
 _UNSETTLED = {"crash": building.CRASH, "hang": building.HANG, "error": building.REFUSAL}

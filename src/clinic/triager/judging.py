@@ -9,6 +9,7 @@ from clinic.findings.rules import RULES
 from clinic.findings.words import counted, quoted
 from clinic.kernel.model import Flaw
 from clinic.kernel.options import language, language_version, words_of
+from clinic.kernel.reporting import severity
 from clinic.targets.model import About
 from clinic.triager.lab import Program
 from clinic.triager.symptom import Symptom
@@ -21,10 +22,6 @@ _LIMITS = re.compile(
     r"(?i)exceed|too (much|many|large|big)|out of (reg|mem|res)|insufficient|not enough|limit"
     r"|unsupported call|file not found|unresolved|undefined (ref|sym)"
 )
-
-
-def severity(flaw: Flaw) -> str:
-    return flaw.severity or RULES[flaw.rule].severity
 
 
 class Judgement(NamedTuple):

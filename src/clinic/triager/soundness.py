@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from clinic.findings.rules import RULES
 from clinic.kernel.examine import examine
+from clinic.kernel.reporting import severity
 from clinic.kernel.syntax import LOOPS, Syntax, is_pure, plain, reads_memory
 from clinic.kernel.tree import Function, K, Node, Tree, loop_parts
 
@@ -64,7 +65,7 @@ def _is_endless(syntax: Syntax, loop: Node) -> bool:
 def errors(tree: Tree) -> frozenset[str]:
     """The rules by which it is invalid."""
     flaws = examine(tree, frozenset(RULES))
-    return frozenset(flaw.rule for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "error")
+    return frozenset(flaw.rule for flaw in flaws if severity(flaw) == "error")
 
 
 def doubts(tree: Tree, is_thorough: bool) -> frozenset[str]:
@@ -80,4 +81,6 @@ def doubts(tree: Tree, is_thorough: bool) -> frozenset[str]:
         }
         found |= {doubt for function in syntax.functions for doubt in _unwritten(syntax, function)}
         found |= {"an endless loop" for _, loop in syntax.nodes(*LOOPS) if _is_endless(syntax, loop)}
+        stores = (node.children for _, node in syntax.nodes(K.BINARY) if node.operator == "=")
+        found |= {"a value is stored in itself" for left, right in stores if left.source == right.source}
     return frozenset(found)

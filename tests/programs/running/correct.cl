@@ -100,7 +100,7 @@ kernel void float_sum(global int *data, global int *flags) {
 }
 
 /* Values of 16 bytes pass through local memory whole. */
-kernel void wide_values(global int *out, global const int *in) {
+kernel void deltaS_wide(global int *out, global const int *in) {
     local long2 pairs[16];
     int lane = get_local_id(0);
     pairs[lane] = ((global const long2 *)in)[lane];

@@ -10,6 +10,7 @@ from clinic.host.held import HeldCall
 from clinic.host.objects import Device
 from clinic.host.problem import Problem, Refused, rule
 from clinic.host.rules.platforms import failed_with
+from clinic.kernel.reporting import severity
 
 FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
 _MOST_NAMES = 8
@@ -164,8 +165,8 @@ def build_failed(call: HeldCall) -> Problem | None:
         if examined := call.process.examined.get(hash(parsed.unit)):
             examined.is_built = False
         flaws = call.process.front_end.flaws(parsed.unit._replace(has_failed=True), frozenset(RULES))
-        errors = [flaw for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "error"]
-        doubts = [flaw for flaw in flaws if (flaw.severity or RULES[flaw.rule].severity) == "warning"]
+        errors = [flaw for flaw in flaws if severity(flaw) == "error"]
+        doubts = [flaw for flaw in flaws if severity(flaw) == "warning"]
         if errors and program:
             blame, message = "kernel", f"the kernel does not build: {errors[0].message}"
             help = errors[0].help or f"correct the source or the options, and check the result of `{call.name}`"

@@ -13,8 +13,7 @@ from clinic.kernel.edits import decoded, encoded
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Unit
 from clinic.kernel.options import joined, words_of
-from clinic.kernel.sources import File
-from clinic.kernel.stitching import Stitched
+from clinic.kernel.stitching import with_includes
 from clinic.sanitizer.expansion import Expansion
 from clinic.sanitizer.instrument import instrument
 from clinic.sanitizer.model import Instrumented, Refusal, Request
@@ -45,7 +44,7 @@ class Instrumenter:
         self._codes: dict[tuple[Expansion, Request], Instrumented | Refusal | None] = {}
 
     def _macros_of(self, unit: Unit, device: Device, driver: Driver) -> str:
-        whole = Stitched(File(f"{unit.directory}/kernel.cl", unit.source), unit.options, unit.directory).text
+        whole = with_includes(unit)
         names = tuple(macros.worth_asking(decoded(b"\n".join([whole, *(text for _, text in unit.headers)])), unit))
         options = _options(unit.options)
 
