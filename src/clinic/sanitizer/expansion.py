@@ -18,7 +18,7 @@ _REINTERPRETATION = re.compile(
 )
 
 
-def as_written(shown: str) -> str:
+def with_real_names(shown: str) -> str:
     """Gives `as_float` and its kin their names back."""
     return re.sub(r"\baS_(?=(u?(char|short|int|long)|half|float|double)\d*\b)", "as_", shown)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from clinic.kernel.edits import Edit, applied, decoded
 from clinic.kernel.syntax import put, span
 from clinic.kernel.tree import Function, K, Node, Tree
-from clinic.sanitizer.expansion import as_written
+from clinic.sanitizer.expansion import with_real_names
 from clinic.sanitizer.model import Object, Request, Site
 
 Key = tuple[int, int, int]
@@ -26,7 +26,7 @@ class Writer:
         self.checks = request.checks
         self.functions = functions
         self.kernel = self.function = functions[0]
-        self.source = as_written(decoded(tree.unit.source))
+        self.source = with_real_names(decoded(tree.unit.source))
         self.sites: list[Site] = []
         self.objects = [Object("", "")]
         self.gaps: dict[str, int] = {}
