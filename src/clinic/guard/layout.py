@@ -110,6 +110,8 @@ class Record(Structure):
         ("script", c_uint32),  # the Python stack, likewise
         ("other_site", c_uint32),  # where its memory was freed, or its contested argument was set
         ("other_script", c_uint32),
+        ("rival_site", c_uint32),  # where another thread replaced that argument
+        ("rival_script", c_uint32),
         ("contested", c_uint32),  # one more than the index of an argument that another thread has replaced
         ("thread", c_uint32),  # the system's number
         ("was_held", c_uint32),
@@ -186,6 +188,8 @@ class Slot(Structure):
         ("released_site", c_uint32),
         ("released_script", c_uint32),
         ("handovers", c_uint32),  # times that a kernel's argument was set by another thread than before
+        ("watched", c_uint32),  # how many more of its calls are placed, and its launches paused
+        ("launcher", c_uint32),  # the one thread that has launched it, or all ones for several
         ("is_out_of_order", c_uint32),
         ("marks", c_uint32),
         ("freed_site", c_uint32),
@@ -200,14 +204,26 @@ class Slot(Structure):
     )
 
 
+class Setter(Structure):
+    """Who set an argument, and to what."""
+
+    _fields_ = (
+        ("content", c_uint64),  # its first bytes
+        ("thread", c_uint32),
+        ("launches", c_uint32),  # that the thread had made by then
+        ("site", c_uint32),
+        ("script", c_uint32),
+    )
+
+
 class Binding(Structure):
     _fields_ = (
         ("how", c_uint64),
         ("size", c_uint64),
         ("value", c_uint64),
         ("id", c_uint64),
-        ("thread", c_uint64),
-        ("content", c_uint64),
+        ("setter", Setter),
+        ("displaced", Setter),  # the last one of another thread
     )
 
 

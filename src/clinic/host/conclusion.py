@@ -105,6 +105,9 @@ def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None
             return incident
     if death.rule is not CRASH:
         return None
+    involved = death.call.record.ids[:2] if death.call and death.owner in ("kernel", "driver") else ()
+    if (contested := ledger.cause_of(("arguments", identity) for identity in involved)) in incidents:
+        return contested
     for incident in incidents if death.owner == "kernel" and death.call else ():
         if incident.rule.name == "host-address-in-buffer" and death.call and incident.call.site == death.call.site:
             return incident

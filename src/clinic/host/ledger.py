@@ -1,6 +1,6 @@
 """One report for one cause: counts repeats, and ties later failures to the one that they follow from."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from clinic.api.types import Role
 from clinic.findings.model import Detail, Severity
@@ -97,8 +97,8 @@ class Ledger:
         keys = [key for key, each in self.incidents.items() if not only_errors or self.severity(each) == "error"]
         return [self.incidents.pop(key) for key in keys]
 
-    def cause_of(self, problem: Problem) -> Incident | None:
-        return next((self._losses[loss] for loss in problem.follows if loss in self._losses), None)
+    def cause_of(self, losses: Iterable[Hashable]) -> Incident | None:
+        return next((self._losses[loss] for loss in losses if loss in self._losses), None)
 
     def record_null_binding(self, call: Call) -> None:
         """A kernel may be given no buffer, so this shows that a failed creation mattered only if a crash follows."""
@@ -107,7 +107,7 @@ class Ledger:
 
     def record(self, rule: Rule, problem: Problem, call: Call) -> Incident:
         """Gives the incident that the problem is, or is a consequence of."""
-        incident = self.cause_of(problem)
+        incident = self.cause_of(problem.follows)
         if incident:
             # Clearing up after a probe that failed is no use of its result.
             incident.mattered |= not call.name.startswith("clRelease")
@@ -119,6 +119,7 @@ class Ledger:
             incident = self.incidents.get(key) or self.incidents.setdefault(key, Incident(rule, problem, call))
             incident.count += 1
             incident.sequences += [call.record.sequence] * (incident.count <= _MOST_MARKS)
+            self._lose(problem.spoils, incident)
         incident.last_sequence = call.record.sequence
         return incident
 
@@ -128,7 +129,10 @@ class Ledger:
 
     def record_failure(self, incident: Incident, call: HeldCall) -> None:
         incident.failed = True
-        for loss in (*_losses(call), *incident.problem.denies):
+        self._lose((*_losses(call), *incident.problem.denies), incident)
+
+    def _lose(self, losses: Iterable[Hashable], incident: Incident) -> None:
+        for loss in losses:
             self._losses.pop(loss, None)
             self._losses[loss] = incident
         while len(self._losses) > _MOST_LOSSES:

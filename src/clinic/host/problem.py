@@ -33,6 +33,7 @@ class Problem(NamedTuple):
     follows: Sequence[Hashable] = ()  # what an earlier failure may have denied the program, making this its consequence
     so: str = ""  # the label for that consequence
     denies: Sequence[Hashable] = ()  # what this failure takes from the program, besides the call's own results
+    spoils: Sequence[Hashable] = ()  # what can no longer be relied on, even if the call succeeds
     unless: Hashable = None  # it was only a probe if the program ever achieves this
     probe: bool = False
     matters: bool = False  # it is no probe, whatever the program does next

@@ -87,14 +87,19 @@ def merged(findings: list[tuple[object, Finding]]) -> list[Finding]:
     """One line may be reached along many stacks, and in many processes. Notes come first, out of the way."""
     kept: dict[object, Finding] = {}
     for subject, finding in findings:
-        key = finding.rule, finding.severity, finding.location, finding.call, finding.error, subject, was_shown(finding)
-        first = kept.setdefault(key, finding)
-        if first is not finding:
-            first.count += finding.count
-            known = {place.location for place in first.related}
-            first.related += [place for place in finding.related if place.location not in known]
-            del first.related[_MOST_RELATED:]
-            _join_tests(first, finding)
+        rank = _RANK[finding.severity]
+        key = finding.rule, rank, finding.location, finding.call, finding.error, subject, was_shown(finding)
+        first, other = kept.setdefault(key, finding), finding
+        if first is other:
+            continue
+        if (first.severity, other.severity) == ("warning", "error"):  # it came to matter along one of the stacks
+            first, other = other, first
+            kept[key] = first
+        first.count += other.count
+        known = {place.location for place in first.related}
+        first.related += [place for place in other.related if place.location not in known]
+        del first.related[_MOST_RELATED:]
+        _join_tests(first, other)
     return sorted(kept.values(), key=lambda finding: _RANK[finding.severity])
 
 

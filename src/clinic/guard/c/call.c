@@ -2,15 +2,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "guard.h"
 
 #define CL_INVALID_OPERATION (-59)
 #define UNWRITTEN INT32_MIN
-
-/* For the first turns that threads take with a kernel, its arguments are set with their places noted. */
-static inline int is_contested(const Slot *kernel) { return kernel && kernel->handovers - 1 < 64; }
 
 static int is_watched(const Function *function) {
     return function == &functions[F_clGetEventInfo] || (strncmp(function->name, "clGet", 5) && function->action != ACTION_RETAIN);
@@ -62,7 +58,7 @@ inline Record *next_record(unsigned function) {
     return call;
 }
 
-static void place(Record *call, word caller) {
+void place(Record *call, word caller) {
     if (call->site) return;
     call->site = native_site(caller);
     /* Inside a callback the driver may hold a lock that the thread with Python's lock is waiting for. */
@@ -191,10 +187,9 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     call->phase = PHASE_CHECKING;
     thread.depth++;
     Moment *outer = moments ? begin_moment(call) : NULL;
-    int contested = (function->action == ACTION_BIND || function->action == ACTION_LAUNCH) &&
-                    is_contested(find_object(arguments[function->action == ACTION_LAUNCH]));
-    if (function->traits & TRAIT_PLACED || contested) place(call, caller);
-    if (contested && function->action == ACTION_LAUNCH && thread.set.kernel) usleep(300); /* so that a missing lock shows */
+    if (function->traits & TRAIT_PLACED) place(call, caller);
+    if (function->action == ACTION_BIND || function->action == ACTION_LAUNCH)
+        watch_turn(call, find_object(arguments[function->action == ACTION_LAUNCH]), caller);
     word shape = locked_capture(call, caller), spot = spot_of(call, caller), length = 0;
     supply_length(function, arguments, &length);
     if (moments) describe_moment(call);
@@ -239,16 +234,17 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
 /* A driver's clSetKernelArg takes about 12 ns, so its known shapes get a path without lock, loop or stack. */
 word set_kernel_argument(word handle, word index, word size, word pointer, word caller) {
     Slot *kernel, *bound = NULL;
-    word value = 0;
+    word values[2] = {0};
     if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
-    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || is_contested(kernel) || tables->detours) goto slow;
-    if (pointer && !peek_argument(&value, (const void *)pointer, size)) goto slow;
-    if (value) bound = find_object(value);
-    if (!approved(binding_shape(kernel, index, size, pointer, value, bound) + caller)) goto slow;
+    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || tables->detours) goto slow;
+    if (kernel->watched || is_handed_over(kernel, index)) goto slow;
+    if (pointer && !peek_argument(values, (const void *)pointer, size)) goto slow;
+    if (values[0]) bound = find_object(values[0]);
+    if (!approved(binding_shape(kernel, index, size, pointer, values[0], bound) + caller)) goto slow;
 
     Record *call = next_record(F_clSetKernelArg);
     call->arguments[0] = handle, call->arguments[1] = index, call->arguments[2] = size, call->arguments[3] = pointer;
-    call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = call->words[1] = value;
+    call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = values[0], call->words[1] = values[1];
     call->phase = PHASE_IN_DRIVER;
     thread.depth++;
     int32_t status = ((int32_t(*)(word, word, word, word))(void *)reals[F_clSetKernelArg])(handle, index, size, pointer);

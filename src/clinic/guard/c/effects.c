@@ -21,7 +21,7 @@ static void copy_bindings(Slot *clone, const Slot *source) {
     for (word i = 0; i < source->binding_count; i++) {
         const Binding *from = (const Binding *)source->bindings + i;
         Binding *to = from->how ? binding_of(clone, i) : NULL;
-        if (to) *to = *from;
+        if (to) *to = (Binding){from->how, from->size, from->value, from->id, .setter.content = from->setter.content};
     }
 }
 
@@ -120,7 +120,7 @@ static void note_action(const Record *call) {
         break;
     case ACTION_BIND_POINTER:
         binding = binding_of(first, arguments[1]);
-        if (binding) *binding = (Binding){BOUND_POINTER, sizeof(word), arguments[2], 0, 0, 0};
+        if (binding) *binding = (Binding){.how = BOUND_POINTER, .size = sizeof(word), .value = arguments[2]};
         break;
     case ACTION_MAP:
         if (second && second->state != STATE_DEAD) add_mapping(second, call);
@@ -142,7 +142,7 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);
     if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence, note_wait(call);
-    if (function->action == ACTION_LAUNCH) thread.set.kernel = 0;
+    if (function->action == ACTION_LAUNCH) thread.launches++;
     if (call->status) return;
     Past past = {0};
     if (function->traits & TRAIT_COMMAND) note_command(call), past = note_accesses(call);

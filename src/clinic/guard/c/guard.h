@@ -13,6 +13,8 @@
 #define BUCKETS (1u << 18)
 #define SHAPES (1u << 15)
 #define REMEMBERED_DEAD 16384
+#define WATCHED_HANDOVERS 64 /* of one kernel between threads */
+#define WATCHED_CALLS 32     /* after each of those */
 #define MAX_QUEUE_PROPERTIES 64
 #define CL_MEM_USE_HOST_PTR (1 << 3)
 
@@ -45,8 +47,7 @@ typedef struct {
     uint32_t cursor, depth;
     uint32_t entered; /* one more than the function that was last passed to a loader, until a callback runs */
     uint8_t talking, callbacks;
-    uint32_t number;
-    struct { word kernel, index, content; uint32_t site, script; } set; /* its last argument, until its next launch */
+    uint32_t number, launches;
     Lesson lesson;
     word small_blocks; /* that it has allocated before its first call */
     Moment *moment;    /* of its innermost call */
@@ -100,6 +101,7 @@ int start_thread(void);
 
 /* call.c */
 Record *next_record(unsigned function);
+void place(Record *call, word caller);
 word guard_call(unsigned function, word *arguments, Real real, word caller);
 word set_kernel_argument(word kernel, word index, word size, word value, word caller);
 
@@ -150,10 +152,13 @@ void lent_block_freed(const Block *block, word caller);
 
 /* waits.c: under the table lock */
 word wait_token(Record *call);
-word launch_token(Record *call, const Slot *kernel);
 void note_waiting(const Record *call);
 int list_position(const Function *function);
 Slot *listed_event(const Record *call, int at, word index);
+
+/* turns.c: under the table lock, but for the first */
+void watch_turn(Record *call, Slot *kernel, word caller);
+word turn_token(Record *call, Slot *kernel);
 
 /* order.c: under the table lock */
 void note_new_queue(Slot *queue, const Record *call);
@@ -205,7 +210,7 @@ void own_signals_after_fork(void);
 /* peek.c */
 int guarded(void (*work)(void *), void *argument);
 int peek(void *to, const void *from, size_t size);
-int peek_argument(word *value, const void *from, size_t size);
+int peek_argument(word values[2], const void *from, size_t size);
 int probe(void *to, word from, size_t size);
 int measure_text(const char *text, size_t limit, size_t *length);
 
@@ -257,13 +262,19 @@ static inline word binding_shape(const Slot *kernel, word index, word size, word
     return mix(mix(object_token(kernel) + index, size), content);
 }
 
+static inline int is_handed_over(const Slot *kernel, word index) {
+    uint32_t setter = index < kernel->binding_count ? ((const Binding *)kernel->bindings)[index].setter.thread : 0;
+    return setter && setter != thread.number && kernel->handovers < WATCHED_HANDOVERS;
+}
+
 /* `call` is a clSetKernelArg that has succeeded, and the kernel has room for that binding. */
 static inline void set_binding(Slot *kernel, const Record *call) {
     Binding *binding = (Binding *)kernel->bindings + call->arguments[1];
-    if (binding->thread && binding->thread != (word)thread.ring) kernel->handovers++;
-    *binding = (Binding){call->arguments[3] ? BOUND_BYTES : BOUND_NO_VALUE, call->arguments[2], call->words[0],
-                         call->ids[1], (word)thread.ring, call->words[1]};
-    thread.set = (__typeof__(thread.set)){kernel->id, call->arguments[1], call->words[1], call->site, call->script};
+    if (is_handed_over(kernel, call->arguments[1])) kernel->handovers++, kernel->watched = WATCHED_CALLS;
+    if (binding->setter.thread != thread.number) binding->displaced = binding->setter;
+    binding->how = call->arguments[3] ? BOUND_BYTES : BOUND_NO_VALUE, binding->size = call->arguments[2];
+    binding->value = call->words[0], binding->id = call->ids[1];
+    binding->setter = (Setter){call->words[1], thread.number, thread.launches, call->site, call->script};
 }
 
 #endif

@@ -16,6 +16,7 @@ __attribute__((noinline)) int guarded(void (*work)(void *), void *argument) {
 }
 
 typedef struct __attribute__((packed)) { word value; } Loose;
+typedef struct __attribute__((packed)) { uint32_t value; } LooseHalf;
 
 typedef struct {
     volatile char *to;
@@ -39,12 +40,16 @@ static void scan(void *data) {
 
 static void sample(void *data) {
     const Span *span = data;
-    if (span->size == sizeof(word)) *(word *)span->to = ((const volatile Loose *)span->from)->value;
-    else if (span->size) (void)(span->from[0] + span->from[span->size - 1]);
+    word *values = (word *)span->to, start = 0;
+    if (span->size >= sizeof(word)) start = ((const volatile Loose *)span->from)->value;
+    else if (span->size == 4) start = ((const volatile LooseHalf *)span->from)->value;
+    else for (size_t i = 0; i < span->size; i++) start |= (word)(uint8_t)span->from[i] << 8 * i;
+    if (span->size > sizeof(word)) (void)span->from[span->size - 1];
+    values[0] = span->size == sizeof(word) ? start : 0, values[1] = start;
 }
 
-/* Reads a kernel's argument if it could be a handle, and otherwise only proves that its ends are there. */
-int peek_argument(word *value, const void *from, size_t size) { return guarded(sample, &(Span){(char *)value, from, 0, size}); }
+/* Of a kernel's argument, gives the handle that it could be and its first bytes, and proves that its end is there. */
+int peek_argument(word values[2], const void *from, size_t size) { return guarded(sample, &(Span){(char *)values, from, 0, size}); }
 
 int peek(void *to, const void *from, size_t size) { return guarded(copy, &(Span){to, from, 0, size}); }
 

@@ -88,7 +88,6 @@ static void capture_binding(Shape *shape) {
     Record *call = shape->call;
     word index = call->arguments[1], size = call->arguments[2], pointer = call->arguments[3];
     if (pointer && !peek_argument(call->words, (const void *)pointer, size)) call->unreadable = 1u << 3;
-    if (pointer) peek(call->words + 1, (const void *)pointer, size < 8 ? size : 8);
     Slot *kernel = find_object(call->arguments[0]), *bound = call->words[0] ? find_object(call->words[0]) : NULL;
     call->ids[0] = kernel ? kernel->id : 0;
     call->ids[1] = bound ? bound->id : 0;
@@ -145,7 +144,7 @@ word capture(Record *call) {
     if (second && third) /* a copy: objects that were made alike may still be one, or two */
         add(&shape, (second == third) + 2 * (storage_of(second) == storage_of(third)));
     if (second && function->action == ACTION_LAUNCH) add_bindings(&shape, second);
-    if (second && function->action == ACTION_LAUNCH) add(&shape, launch_token(call, second));
+    if (second && function->action == ACTION_LAUNCH) add(&shape, turn_token(call, object_by_id(call->ids[1])));
     add(&shape, host_memory_token(call));
     add(&shape, wait_token(call));
     add(&shape, order_token(call));

@@ -1,4 +1,4 @@
-/* What commands and threads wait for, and which thread has set a kernel's arguments. All under the table lock. */
+/* What commands and threads wait for. All under the table lock. */
 #include "guard.h"
 
 static Slot *unset_user_event(word id) {
@@ -48,14 +48,4 @@ void note_waiting(const Record *call) {
     if (!first) return;
     if (call->function == F_clFlush) first->flushed = call->sequence;
     if (call->blocker && function->traits & TRAIT_COMMAND) first->blocker = call->blocker;
-}
-
-/* Whether another thread has replaced the argument that this one has just set, before this one's launch. */
-word launch_token(Record *call, const Slot *kernel) {
-    const Binding *binding = (const Binding *)kernel->bindings + thread.set.index;
-    if (thread.set.kernel != kernel->id || thread.set.index >= kernel->binding_count) return 0;
-    if (binding->thread == (word)thread.ring || binding->content == thread.set.content) return 0;
-    call->other_site = thread.set.site, call->other_script = thread.set.script;
-    call->contested = thread.set.index + 1;
-    return call->contested;
 }

@@ -256,7 +256,7 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
         return None
     # The guard does not keep a value that was set in a known shape, which then counts as 0.
     values = [
-        int.from_bytes(each.content.to_bytes(8, "little")[: each.size], "little", signed=True)
+        int.from_bytes(each.setter.content.to_bytes(8, "little")[: each.size], "little", signed=True)
         for each in kernel.bindings
     ]
 

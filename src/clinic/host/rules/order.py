@@ -11,41 +11,44 @@ def kernel_shared_by_threads(call: HeldCall) -> Problem | None:
     """Between one thread's setting an argument and its launch, another thread has set that argument too.
 
     Arguments belong to the kernel object. Once two threads take turns with one, Clinic pauses a few launches, so that a
-    missing lock shows.
+    missing lock shows. It cannot show in a run in which one thread is done before the next begins; the barrier in the
+    examples rules that out. If the kernel then fails to launch or crashes, this is the cause, and an error.
 
     Bad:
+        pthread_barrier_t both;
         void *work(void *gain) {
-            for (int round = 0; round < 50; round++) {
-                clSetKernelArg(kernel, 1, sizeof(float), gain);
-                clEnqueueTask(queue, kernel, 0, NULL, NULL), clFinish(queue);
-            }
+            clSetKernelArg(kernel, 1, sizeof(float), gain);
+            pthread_barrier_wait(&both);
+            clEnqueueTask(queue, kernel, 0, NULL, NULL);
         }
-        pthread_t other;
-        pthread_create(&other, NULL, work, &(float){2});
-        work(&(float){3});
-        pthread_join(other, NULL);
+        pthread_t threads[2];
+        pthread_barrier_init(&both, NULL, 2);
+        for (int i = 0; i < 2; i++) data[i] = i + 2, pthread_create(threads + i, NULL, work, data + i);
+        for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
     Good:
+        pthread_barrier_t both;
         void *work(void *gain) {
-            static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-            for (int round = 0; round < 50; round++) {
-                pthread_mutex_lock(&lock);
-                clSetKernelArg(kernel, 1, sizeof(float), gain);
-                clEnqueueTask(queue, kernel, 0, NULL, NULL);
-                pthread_mutex_unlock(&lock);
-                clFinish(queue);
-            }
+            cl_kernel own = clCreateKernel(program, "scale", NULL);
+            clSetKernelArg(own, 0, sizeof buffer, &buffer), clSetKernelArg(own, 1, sizeof(float), gain);
+            pthread_barrier_wait(&both);
+            clEnqueueTask(queue, own, 0, NULL, NULL), clReleaseKernel(own);
         }
-        pthread_t other;
-        pthread_create(&other, NULL, work, &(float){2});
-        work(&(float){3});
-        pthread_join(other, NULL);
+        pthread_t threads[2];
+        pthread_barrier_init(&both, NULL, 2);
+        for (int i = 0; i < 2; i++) data[i] = i + 2, pthread_create(threads + i, NULL, work, data + i);
+        for (int i = 0; i < 2; i++) pthread_join(threads[i], NULL);
     """
-    if not call.record.contested or not call.kernel:
+    record = call.record
+    if not record.contested or not call.kernel:
         return None
-    message = f"this launch gets another thread's value for {call.kernel.describe(call.record.contested - 1)}"
+    message = f"this launch gets another thread's value for {call.kernel.describe(record.contested - 1)}"
     help = "give each thread a kernel object of its own, or hold one lock from the first argument to the launch"
-    own = Site(call.record.other_site, call.record.other_script, "clSetKernelArg")
-    return Problem(message, help, related=[(own, "this thread had set it here")] * bool(own.native))
+    own = Site(record.other_site, record.other_script, "clSetKernelArg")
+    rival = Site(record.rival_site, record.rival_script, "clSetKernelArg")
+    places = {rival: "another thread replaced it here", own: "this thread had set it here"}
+    related = [(own, "both threads set it here")] if own == rival else list(reversed(places.items()))
+    known = [place for place in related if place[0].native]
+    return Problem(message, help, related=known, spoils=[("arguments", call.kernel.id)])
 
 
 @rule("wait-without-flush", "clWaitForEvents", severity="warning")

@@ -70,11 +70,12 @@ def driver_error(call: HeldCall) -> Problem | None:
     probe = _may_be_probe(call)
     # Once a device has been lost, every later call fails for the same reason.
     lost = [("device", call.context.id)] if call.context and launches and not probe else []
+    identities = [given.object.id for given in call.given if given.object]
     return Problem(
         f"`{call.name}` failed with `{code.name}`{about}, and no rule explains why",
         help,
         related=[(launch.call.site, f"`{launch.kernel}` may have been running") for launch in launches[-3:]],
-        follows=[*lost, *(("stand-in", given.object.id) for given in call.given if given.object)],
+        follows=[*lost, *((loss, identity) for loss in ("stand-in", "arguments") for identity in identities)],
         so=f"then this failed with `{code.name}`",
         denies=[] if failed_with(call, _FAILED_EVENT) else lost,
         unless="cancellation" if failed_with(call, _FAILED_EVENT) else None,
