@@ -85,6 +85,15 @@ def test_selected_rules_hide_no_failing_build(bench):
     assert places(found(bench, "build", "a.cl", "--target", "spirv")) == [("a.cl", "target-error")]
 
 
+@pytest.mark.parametrize("text", ['exclude = "case.c"', '[[paths]]\nmatch = "*.c"\nignore = "handle-as-value"'])
+def test_run_leaves_out_the_warnings_of_some_files_but_no_error(bench, text):
+    program = bench.program('clSetKernelArg(kernel_from("kernel void k(long n) {}"), 0, 8, &buffer);\nclFlush(NULL);')
+    lay(bench, {"clinic.toml": text})
+    assert [rule for _, rule in places(found(bench, "run", program))] == ["null-handle"]
+    lay(bench, {"clinic.toml": text.replace(".c", ".cpp")})
+    assert rules(bench.run(program, project=clinic.find_project())) == ["handle-as-value", "null-handle"]
+
+
 def test_run_takes_the_rules_and_the_baseline(bench):
     program = bench.program("clFlush(NULL);")
     lay(bench, {"other.toml": 'ignore = ["null-handle"]', "clinic.toml": 'baseline = "known.json"'})

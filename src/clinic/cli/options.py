@@ -41,18 +41,16 @@ def _settled(given: dict[str, Any], config: str | None, no_config: bool) -> dict
         return given
     paths = [path for path in given.get("paths", [given.get("path", ".")]) if path != "-"]
     project = read_project(config) if config else find_project(paths)
-    if "paths" in given:
+    if "baseline" in given:  # `check` and `run` meet many files, so they apply the settings themselves
         return given | {"project": project}
     scope = project.scope(given["path"]) if "path" in given else project
     ignored = [name for name in scope.ignore if name not in given["select"]]
     settled = given | {"ignore": [*ignored, *given["ignore"]]}
     if os.path.isfile(given.get("path", "")):  # a bundle has its own
         settled["options"] = f"{scope.options} {given['options']}".strip()
-    defaults: dict[str, object] = {"targets": scope.targets}
-    if "baseline" in given:  # for a build, `select` would hide the very failure that was asked about
-        defaults |= {"select": project.select, "baseline": project.baseline}
-    defaults |= {"checks": project.checks} if given.get("sanitize") else {}
-    return settled | {name: given[name] or value for name, value in defaults.items() if name in given}
+    if "targets" in given:
+        settled["targets"] = given["targets"] or scope.targets
+    return settled  # without the project's `select`, which would hide the very failure that was asked about
 
 
 def reporting(work: Callable[..., Any]) -> Callable[..., Any]:

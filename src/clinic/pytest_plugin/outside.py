@@ -40,15 +40,11 @@ def _write_the_rest(report: Report) -> None:
 
 def _run(config: pytest.Config, sanitize: bool) -> Report:
     project = find_project()
-    project = project if project.file else find_project(config.rootpath)
     return clinic.run(
         _command(config),
         env={name: value for name, value in os.environ.items() if name != "PYTEST_VERSION"},
-        select=project.select,
-        ignore=project.ignore,
-        baseline=project.baseline,
+        project=project if project.file else find_project(config.rootpath),
         sanitize=sanitize,
-        checks=project.checks if sanitize else (),
         bundle=True,
         on_progress=Progress(is_in_place=False),
     )

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from clinic.errors import ClinicError
-from clinic.findings.baseline import Baseline
 from clinic.findings.model import Detail, Finding
 from clinic.findings.rules import selection
 from clinic.findings.text import finding_text
 from clinic.host.examiner import Examiner
 from clinic.runner import verdict
+from clinic.runner.sieve import Sieve
 
 Found = list[tuple[object, Finding]]
 Answer = dict[str, Any]
@@ -138,13 +138,12 @@ class _Runner:
 class Checkpoints:
     """Keeps the findings of the processes that run tests, and of those that they start."""
 
-    def __init__(self, interim: Callable[[Examiner, bool, str], Found], rules: frozenset[str], known: Baseline) -> None:
+    def __init__(self, interim: Callable[[Examiner, bool, str], Found], sieve: Sieve) -> None:
         self.interim = interim
         self.lock = threading.RLock()
         self.calls = 0  # of the members that have ended
         self.last_tests: dict[str, _Test | None] = {}  # of the workers that have ended
-        self._rules = rules
-        self._known = known
+        self._sieve = sieve
         self._members: dict[Examiner, _Member] = {}
         self._entries: list[_Entry] = []
 
@@ -186,10 +185,10 @@ class Checkpoints:
             member.concluded.set()
 
     def file(self, found: Found, test: _Test | None, runner: _Runner | None) -> None:
-        rules = self._rules - (test.ignored if test else frozenset())
-        wanted = [(subject, finding) for subject, finding in found if finding.rule in rules]
+        ignored = test.ignored if test else frozenset()
+        wanted = [(subject, each) for subject, each in found if self._sieve.wants(each) and each.rule not in ignored]
         with self.lock:
-            new = set(map(id, self._known.new([finding for _, finding in wanted])))
+            new = set(map(id, self._sieve.known.new([finding for _, finding in wanted])))
             entries = [_Entry(subject, finding, test) for subject, finding in wanted if id(finding) in new]
             for entry in entries if test else ():
                 entry.finding.details.insert(0, Detail(verdict.TEST, test.name if test else ""))

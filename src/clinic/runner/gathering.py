@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import clinic.sanitizer.rules
 import clinic.triager.rules  # noqa: F401  (it registers the rules)
-from clinic.findings.baseline import Baseline
 from clinic.findings.model import Detail, Finding, Report
 from clinic.host import postmortem
 from clinic.host.builds import Parsed
@@ -29,6 +28,7 @@ from clinic.kernel.frontend import FrontEnd
 from clinic.runner import verdict
 from clinic.runner.checkpoints import Checkpoints
 from clinic.runner.environment import Setting
+from clinic.runner.sieve import Sieve
 from clinic.runner.wishes import Suspect, Wishes
 
 if TYPE_CHECKING:
@@ -51,8 +51,7 @@ class Gathering:
         on_break: Callable[[Finding], None] | None,
         checks: frozenset[str],
         environment: Mapping[str, str],
-        rules: frozenset[str],
-        known: Baseline,
+        sieve: Sieve,
         trace: "TraceFile | None",
     ) -> None:
         self.findings: list[tuple[object, Finding]] = []
@@ -70,10 +69,9 @@ class Gathering:
         self._lock = threading.Lock()
         self._crashes: list[tuple[Finding, Suspect]] = []  # of compilers
         self._triaged: Report | None = None
-        self._rules = rules
-        self._known = known
+        self._sieve = sieve
         self._trace = trace
-        self._checkpoints = Checkpoints(self._interim, rules, known)
+        self._checkpoints = Checkpoints(self._interim, sieve)
         self._sanitizing = None
         if checks:
             from clinic.runner.sanitizing import Sanitizing
@@ -90,7 +88,7 @@ class Gathering:
         on_first_error = self.first_error if self._on_break else None
         policy["sanitize"] = self._sanitizing and self._sanitizing.for_process
         return Supervisor(
-            listener, front_end, Policy(self._rules, on_first_error=on_first_error, **policy), self.process_ended
+            listener, front_end, Policy(self._sieve.rules, on_first_error=on_first_error, **policy), self.process_ended
         )
 
     def suspect(self, process: Process, parsed: Parsed, launch: Call | None = None) -> Suspect:
@@ -222,7 +220,7 @@ class Gathering:
             finding.message = finding.message.replace("by SIGKILL", f"after {seconds:g} s")
 
     def report(self, setting: Setting) -> Report:
-        findings, rules, known = self.findings, self._rules, self._known
+        findings, sieve = self.findings, self._sieve
         findings += [(note.message, note) for note in self._trace.notes] if self._trace else []
         if self.timeout:
             self._note_timeout(self.timeout)
@@ -231,9 +229,9 @@ class Gathering:
             findings.insert(0, (None, verdict.note(verdict.EMBEDDED, message)))
         findings += ((None, remark) for remark in self._remarks())
         is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
-        wanted = verdict.merged([(subject, finding) for subject, finding in findings if finding.rule in rules])
+        wanted = verdict.merged([(subject, finding) for subject, finding in findings if sieve.wants(finding)])
         status = self.status if self.status >= 0 else 128 - self.status
-        report = verdict.report(known.new(wanted), status, self.calls, is_complete=is_complete)
+        report = verdict.report(sieve.known.new(wanted), status, self.calls, is_complete=is_complete)
         if self._sanitizing:
             self._sanitizing.qualify(report)
         if triaged := self._triaged:

@@ -16,8 +16,10 @@ from clinic.guard import MOST_TRACED, TRACE_LIMIT
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
 from clinic.runner.environment import prepare
+from clinic.runner.sieve import Sieve
 from clinic.runner.wishes import Wishes
 from clinic.sanitizer.model import chosen_checks
+from clinic.settings import Project
 from clinic.targets.drivers import find_target
 from clinic.workers.keeper import Keeper
 
@@ -97,6 +99,7 @@ def run(
     update_baseline: bool = False,
     trace: str | os.PathLike[str] | None = None,
     trace_limit: int = TRACE_LIMIT,
+    project: Project | None = None,
 ) -> Report:
     """Runs a program to its end, and says what went wrong in it.
 
@@ -111,7 +114,8 @@ def run(
 
     With `sanitize`, kernels check themselves as they run. `checks` picks some of those checks, and implies it.
 
-    What the file `baseline` holds is left out. `update_baseline` first adds to it what is found.
+    `project` is what `find_project` gives; the other arguments come on top of it. What the file `baseline` holds is
+    left out. `update_baseline` first adds to it what is found.
 
     The file `trace` gets each process's first `trace_limit` calls, with their commands and findings, for Perfetto.
 
@@ -124,10 +128,12 @@ def run(
         raise ClinicError("nothing would serve a pipe while the program runs: pass a file")
     base = os.environ if env is None else env
     chosen = find_target(target, base) if target else None
-    rules = _rules(select, ignore) if select or ignore else None
+    project = project or Project()
+    ignore = [*(name for name in project.ignore if name not in select), *ignore]
+    rules = _rules(select or project.select, ignore) if select or project.select or ignore else None
     wishes = Wishes(base, budget, bundle, on_progress)
-    checks = chosen_checks(checks) if sanitize or checks else frozenset()
-    known = Baseline(baseline, update=update_baseline)
+    checks = chosen_checks(checks or project.checks) if sanitize or checks else frozenset()
+    known = Baseline(baseline or project.baseline, update=update_baseline)
     with _tracing(trace, trace_limit) as tracing:
         with ExitStack() as stack:
             keeper, listener = (
@@ -145,8 +151,8 @@ def run(
                 tracing.begin(child.pid, [os.fspath(word) for word in command])
             from clinic.runner.gathering import Gathering  # the rules load while the program does
 
-            rules = _rules((), ()) if rules is None else rules
-            state = Gathering(child.pid, setting, on_break, checks, base, rules, known, tracing)
+            sieve = Sieve(_rules((), ()) if rules is None else rules, known, project, select)
+            state = Gathering(child.pid, setting, on_break, checks, base, sieve, tracing)
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
             supervisor = state.supervise(
