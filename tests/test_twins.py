@@ -56,6 +56,23 @@ def test_nothing_of_clinics_keeps_a_context_alive(bench):
     assert_clean(bench.c(code, before=before, sanitize=True, timeout=100))
 
 
+def test_a_launch_that_outlives_its_context_is_still_read(bench):
+    """Intel's driver gives no new queue in a context that the program has released."""
+    code = """
+        cl_kernel k = kernel_from("kernel void k(global volatile int *v, int n) { while (n--) v[0]++; v[256] = 1; }");
+        clSetKernelArg(k, 0, sizeof buffer, &buffer), clSetKernelArg(k, 1, 4, &(int){1 << 28});
+        LAUNCH(queue, k, 1, 0, NULL, NULL), clFlush(queue);
+        clSetMemObjectDestructorCallback(buffer, on_gone, NULL);
+        clReleaseKernel(k), clReleaseKernel(kernel), clReleaseProgram(program);
+        clReleaseMemObject(image), clReleaseMemObject(buffer), clReleaseCommandQueue(queue), clReleaseContext(context);
+        while (!called) usleep(1000);
+        set_up(), clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    """
+    before = LAUNCH + "\nstatic volatile int called; static void on_gone(cl_mem m, void *unused) { called = 1; }"
+    report = bench.on("intel-cpu").c(code, before=before, checks=["bounds"], timeout=100)
+    assert only(report).rule == "access-out-of-bounds"
+
+
 def test_launches_behind_a_user_event_and_out_of_order(bench):
     code = """
         cl_command_queue loose = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &err);

@@ -20,7 +20,6 @@ from clinic.sanitizer.model import CELL, MOST_ITEMS, SHADOWED, Flag
 _LOCAL_SHADOWS = 64 << 20  # bytes, for all the groups of a launch
 _GLOBAL_SHADOWS = 4 << 30  # and no more than a quarter of the device's memory
 _UNKNOWN = (1 << 64) - 1
-_SYSTEM_SVM = 1 << 2
 _PAGE = 4096
 
 
@@ -127,7 +126,9 @@ class Bench:
     def _flags(self, call: HeldCall, arguments: Arguments) -> int:
         """With shared virtual memory, a pointer may rightly lead anywhere."""
         device, program = self._device, call.kernel.program if call.kernel else None
-        is_shared = device.version >= (2, 0) and device.number("CL_DEVICE_SVM_CAPABILITIES") & _SYSTEM_SVM
+        is_shared = (
+            device.version >= (2, 0) and device.number("CL_DEVICE_SVM_CAPABILITIES") & cl.DEVICE_SVM_FINE_GRAIN_SYSTEM
+        )
         is_modern = program and any(f"-cl-std=CL{major}" in program.build.options for major in "23")
         return 0 if arguments.has_svm or (is_modern and is_shared) else Flag.STRICT
 

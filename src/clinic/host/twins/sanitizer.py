@@ -161,6 +161,14 @@ class Sanitizer:
                 elif table:
                     is_overdue = launch.call.record.sequence <= self._taken_at
                     (self.overdue if is_overdue else self.tally).add_reports(launch, table)
+        self._close_orphans()
+
+    def _close_orphans(self) -> None:
+        """A bench outlives its context until its last reports are read, since no new queue can be had there."""
+        for key, bench in list(self._benches.items()):
+            context = self._process.region.slot(key[0])
+            if not bench.pending and (not context or context.state == State.DEAD):
+                self._benches.pop(key).close()
 
     def _let_go(self, identity: int) -> None:
         """Of what was kept for an object that has died, and for those that died with it."""
@@ -168,9 +176,8 @@ class Sanitizer:
             self._arguments.forget(identity)
             if shadow := self._written.forget(identity):
                 self._process.channel.invoke("clReleaseMemObject", shadow)
-            for (context, _), bench in self._benches.items():
-                if slot.kind == Kind.QUEUE:
-                    bench.forget_queue(identity)
-                elif context == identity:
-                    bench.close()
+            for bench in self._benches.values() if slot.kind == Kind.QUEUE else ():
+                bench.forget_queue(identity)
+            if slot.kind == Kind.CONTEXT:
+                self._close_orphans()
             identity = slot.parent
