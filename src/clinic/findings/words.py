@@ -1,6 +1,6 @@
 """Small pieces of English that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str) -> str:
@@ -18,6 +18,10 @@ def listed(items: Iterable[str], last: str = "and") -> str:
 
 def quoted(items: Iterable[str], last: str = "and") -> str:
     return listed((f"`{item}`" for item in items), last)
+
+
+def some_of(items: Sequence[str], most: int = 8) -> str:
+    return quoted(items[:most]) + ", among others" * (len(items) > most)
 
 
 def by(sizes: Iterable[int]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
 
-from clinic.api import extensions
+from clinic.api import codes, constants, extensions
 from clinic.api.functions import FUNCTIONS, Function
 from clinic.api.queries import QUERIES
 from clinic.api.types import TYPES, Kind, Role
@@ -60,6 +60,9 @@ def _layout() -> Iterator[str]:
     yield "#include <stdint.h>"
     yield f'#define SOCKET_VARIABLE "{SOCKET_VARIABLE}"'
     yield f'#define TRACE_VARIABLE "{TRACE_VARIABLE}"'
+    numbers = {name: each.value for name, each in (codes.BY_NAME | QUERIES).items() if name.startswith("CL_")}
+    for name, number in (numbers | constants.VALUES).items():
+        yield f"#ifndef {name}\n#define {name} ({number}l)\n#endif"
     yield f"#define FUNCTION_COUNT {len(FUNCTIONS)}"
     yield "enum {" + ", ".join(f"F_{function.name}" for function in FUNCTIONS) + "};"
     yield "enum {" + ", ".join(f"ACTION_{action}" for action in _ACTIONS) + "};"

@@ -119,6 +119,9 @@ class Kernel(Object):
             (index, memory) for index, memory in bound if memory and memory.kind == Kind.MEMORY and not memory.is_dead
         ]
 
+    def has_twice(self, memory: Memory) -> bool:
+        return sum(each.id == memory.id for _, each in self.memories) > 1
+
     @property
     def parsed(self) -> Parsed | None:
         """Its source, if there is one."""

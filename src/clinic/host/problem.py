@@ -47,6 +47,8 @@ class Later(NamedTuple):
     judge: Callable[[], Problem | None]
 
 
+LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
+
 CheckFunction = Callable[[HeldCall], Problem | None]
 
 

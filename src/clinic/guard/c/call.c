@@ -5,7 +5,6 @@
 
 #include "guard.h"
 
-#define CL_INVALID_OPERATION (-59)
 #define UNWRITTEN INT32_MIN
 
 static int is_watched(const Function *function) {

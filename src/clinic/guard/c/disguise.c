@@ -4,13 +4,6 @@
 
 #include "guard.h"
 
-#define CL_QUEUE_PROFILING_ENABLE 2ul
-#define CL_QUEUE_ON_DEVICE 4ul
-#define CL_QUEUE_PROPERTIES 0x1093
-#define CL_QUEUE_PROPERTIES_ARRAY 0x1098
-#define CL_PROFILING_INFO_NOT_AVAILABLE (-7)
-#define CL_INVALID_VALUE (-30)
-
 /* `list` is the room for the properties that the driver gets. */
 void add_profiling(Moment *moment, word *arguments, word *list) {
     word *flags = moment->call.function == F_clCreateCommandQueue ? &arguments[2] : NULL, count = 0;

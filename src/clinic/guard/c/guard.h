@@ -16,7 +16,6 @@
 #define WATCHED_HANDOVERS 64 /* of one kernel between threads */
 #define WATCHED_CALLS 32     /* after each of those */
 #define MAX_QUEUE_PROPERTIES 64
-#define CL_MEM_USE_HOST_PTR (1 << 3)
 
 /* Every argument travels as one word, and every function is called through one type. */
 _Static_assert(sizeof(void *) == 8, "the guard needs a 64-bit platform");

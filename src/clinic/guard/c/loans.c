@@ -4,7 +4,6 @@
 
 #include "guard.h"
 
-#define CL_MEM_READ_ONLY (1 << 2)
 #define SEARCHED_WORDS 16 /* at the start of an upload, for host addresses */
 
 /* Notes the heap block behind a call's host pointer, and gives what of that belongs in its shape. */

@@ -3,10 +3,6 @@
  * Each event, and each queue, carries the set of commands that have ended when it has. */
 #include "guard.h"
 
-#define CL_QUEUE_PROPERTIES 0x1093
-#define CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE 1
-#define CL_MAP_READ 1
-
 void note_new_queue(Slot *queue, const Record *call) {
     word flags = call->function == F_clCreateCommandQueue ? call->arguments[2] : 0, pair[2];
     const word *list = call->function == F_clCreateCommandQueueWithProperties ? (const word *)call->arguments[2] : NULL;

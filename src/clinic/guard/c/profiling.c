@@ -3,8 +3,6 @@
 
 #include "guard.h"
 
-#define CL_EVENT_COMMAND_EXECUTION_STATUS 0x11D3
-#define CL_PROFILING_COMMAND_QUEUED 0x1280
 #define FEW 16
 
 static int32_t call_own(unsigned function, word caller, word a, word b, word c, word d) {

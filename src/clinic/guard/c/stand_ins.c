@@ -5,10 +5,6 @@
 
 #include "guard.h"
 
-#define CL_PROGRAM_REFERENCE_COUNT 0x1160
-#define CL_PROGRAM_SOURCE 0x1164
-#define CL_KERNEL_PROGRAM 0x1194
-
 typedef struct StandIn {
     struct StandIn *next;
     word id, original, handle;

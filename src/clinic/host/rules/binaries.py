@@ -3,7 +3,7 @@
 import re
 
 from clinic.findings.rules import suggestion
-from clinic.findings.words import counted, listed, quoted
+from clinic.findings.words import counted, listed, some_of
 from clinic.guard.channel import LARGEST_READ
 from clinic.host import spirv
 from clinic.host.builds import Program
@@ -15,7 +15,6 @@ from clinic.host.rules.lists import unreadable
 from clinic.host.rules.platforms import failed_with
 
 _START = 4096
-_MOST_NAMES = 8
 _NOT_FROM_BYTES = ("clCreateProgramWithSource", "clCreateProgramWithBuiltInKernels")
 
 
@@ -143,11 +142,7 @@ def specialization_constant(call: HeldCall) -> Problem | None:
         return None
     if identity not in module.constants:
         known = [str(each) for each in sorted(module.constants)]
-        help = (
-            f"its ids are {listed(known[:_MOST_NAMES])}{', among others' * (len(known) > _MOST_NAMES)}"
-            if known
-            else "it has none"
-        )
+        help = f"its ids are {some_of(known)}" if known else "it has none"
         message = f"the module has no specialization constant with the id {identity}"
         return Problem(message, help, "CL_INVALID_SPEC_ID", program.history(), subject=identity, probe=True)
     if (needed := module.constants[identity]) and needed != size:
@@ -191,6 +186,6 @@ def unknown_built_in_kernel(call: HeldCall) -> Problem | None:
             if near := suggestion(name, names):
                 help = f"did you mean `{near}`? Names are joined by `;` alone"
             elif names:
-                help = f"it has {quoted(names[:_MOST_NAMES])}{', among others' * (len(names) > _MOST_NAMES)}"
+                help = f"it has {some_of(names)}"
             return Problem(f"`{device.name}` has no built-in kernel `{name}`", help, subject=name)
     return None

@@ -17,12 +17,11 @@ from clinic.host.call import Site
 from clinic.host.held import HeldCall
 from clinic.host.memory import Memory
 from clinic.host.places import is_library
-from clinic.host.problem import CheckFunction, Later, Problem, rule
+from clinic.host.problem import LAUNCHES, CheckFunction, Later, Problem, rule
 from clinic.host.rules.features import svm_capabilities
 from clinic.kernel.model import Usage, Use
 from clinic.kernel.options import language_version
 
-LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
 _LARGEST_SIDE = 1 << 24
 
 # Is given a buffer and how its argument is called. Gives nothing, or what will judge the kernel's use of it.
@@ -128,7 +127,7 @@ def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Calla
         clEnqueueTask(queue, kernel, 0, NULL, NULL);
     """
     header, kernel = call.process.region.header, call.kernel
-    is_given_twice = kernel and sum(each.id == memory.id for _, each in kernel.memories) > 1
+    is_given_twice = kernel and kernel.has_twice(memory)
     if not memory.slot.marks & Mark.UNWRITTEN or header.blind or header.unseen_writes or is_given_twice:
         return None
     help = "write or fill the buffer first, or make it with `CL_MEM_COPY_HOST_PTR`"
@@ -254,7 +253,6 @@ def buffer_size_miscounted(call: HeldCall) -> Problem | None:
     described = kernel.described if kernel and items and all(items) else None
     if not kernel or not described or any(call.words("global_work_offset")):
         return None
-    # The guard does not keep a value that was set in a known shape, which then counts as 0.
     values = [
         int.from_bytes(each.setter.content.to_bytes(8, "little")[: each.size], "little", signed=True)
         for each in kernel.bindings

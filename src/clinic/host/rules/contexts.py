@@ -26,11 +26,7 @@ def _may_mix_contexts(function: Function) -> bool:
     return function.is_command or len(owned) > 1 or "Wait" in function.name
 
 
-@rule(
-    "context-mismatch",
-    _may_mix_contexts,
-    also=["CL_INVALID_CONTEXT"],
-)
+@rule("context-mismatch", _may_mix_contexts, also=["CL_INVALID_CONTEXT"])
 def context_mismatch(call: HeldCall) -> Problem | None:
     """The objects in one call belong to different contexts.
 

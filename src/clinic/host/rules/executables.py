@@ -2,15 +2,13 @@
 
 from clinic.api import constants as cl
 from clinic.findings.rules import suggestion
-from clinic.findings.words import counted, listed, quoted
+from clinic.findings.words import counted, listed, some_of
 from clinic.host.builds import Program
 from clinic.host.held import HeldCall
-from clinic.host.problem import Problem, failing_with, rule
+from clinic.host.problem import LAUNCHES, Problem, failing_with, rule
 from clinic.host.rules.contexts import are_placed
 from clinic.host.rules.platforms import failed_with
 from clinic.host.rules.programs import FROM_CODE, is_unbuilt
-
-_MOST_NAMES = 8
 
 
 def _not_built(program: Program) -> Problem:
@@ -40,7 +38,7 @@ def program_not_built(call: HeldCall) -> Problem | None:
 
 @rule(
     "not-built-for-device",
-    "clEnqueueNDRangeKernel|clEnqueueTask|clGetKernelSuggestedLocalWorkSize",
+    f"{LAUNCHES}|clGetKernelSuggestedLocalWorkSize",
     "CL_INVALID_PROGRAM_EXECUTABLE",
 )
 def not_built_for_device(call: HeldCall) -> Problem | None:
@@ -131,7 +129,7 @@ def unknown_kernel_name(call: HeldCall) -> Problem | None:
     elif near := suggestion(name, names):
         help = f"did you mean `{near}`?"
     elif names:
-        help = f"it has {quoted(names[:_MOST_NAMES])}{', among others' * (len(names) > _MOST_NAMES)}"
+        help = f"it has {some_of(names)}"
     else:
         help = "check that the whole source was read, and that no `#if` leaves the kernel out"
     return Problem(f"the program has no kernel `{name}`", help, related=program.history(), subject=name)

@@ -12,11 +12,10 @@ from clinic.host.held import HeldCall
 from clinic.host.kernels import Kernel
 from clinic.host.ledger import achievement
 from clinic.host.objects import Device
-from clinic.host.problem import CheckFunction, Problem, rule
+from clinic.host.problem import LAUNCHES, CheckFunction, Problem, rule
 from clinic.host.rules.platforms import failed_with
 from clinic.kernel.options import language_version
 
-_LAUNCHES = "clEnqueueNDRangeKernel|clEnqueueTask"
 _RANGES = "clEnqueueNDRangeKernel|clGetKernelSuggestedLocalWorkSize"
 _FIT = "take the limit from `CL_KERNEL_WORK_GROUP_SIZE`, or pass NULL to let the driver choose"
 
@@ -48,7 +47,7 @@ def _on_launch(check: Callable[[Launch], Problem | None]) -> CheckFunction:
     return checked
 
 
-@rule("argument-unset", f"{_LAUNCHES}|{_RANGES}", "CL_INVALID_KERNEL_ARGS")
+@rule("argument-unset", f"{LAUNCHES}|{_RANGES}", "CL_INVALID_KERNEL_ARGS")
 def argument_unset(call: HeldCall) -> Problem | None:
     """A kernel is launched with a parameter that was never set.
 
@@ -82,7 +81,7 @@ def argument_unset(call: HeldCall) -> Problem | None:
     return Problem(message, help, related=kernel.history(), subject=kernel.name, follows=lost, so=so)
 
 
-@rule("argument-released", _LAUNCHES, "CL_INVALID_KERNEL_ARGS")
+@rule("argument-released", LAUNCHES, "CL_INVALID_KERNEL_ARGS")
 def argument_released(call: HeldCall) -> Problem | None:
     """A kernel is launched with a buffer, an image or a sampler that has been released since it was set.
 
@@ -163,7 +162,7 @@ def global_size(launch: Launch) -> Problem | None:
     return None
 
 
-@rule("work-group-not-as-required", _LAUNCHES, "CL_INVALID_WORK_GROUP_SIZE")
+@rule("work-group-not-as-required", LAUNCHES, "CL_INVALID_WORK_GROUP_SIZE")
 @_on_launch
 def work_group_not_as_required(launch: Launch) -> Problem | None:
     """The local size is not the one that the kernel declares with `reqd_work_group_size`.
@@ -253,7 +252,7 @@ def work_group_does_not_divide(launch: Launch) -> Problem | None:
     return launch.misfit(f"the global size {by(items)} is no multiple of the local size {by(group)}", help)
 
 
-@rule("local-memory-exceeded", _LAUNCHES, "CL_OUT_OF_RESOURCES")
+@rule("local-memory-exceeded", LAUNCHES, "CL_OUT_OF_RESOURCES")
 @_on_launch
 def local_memory_exceeded(launch: Launch) -> Problem | None:
     """A work-group needs more local memory than the device has.
@@ -277,7 +276,7 @@ def local_memory_exceeded(launch: Launch) -> Problem | None:
     return launch.misfit(message, "the size is for one work-group, not for the whole range: use a smaller tile")
 
 
-@rule("kernel-limit-exceeded", _LAUNCHES, lenient=True, also=["CL_INVALID_WORK_GROUP_SIZE", "CL_OUT_OF_RESOURCES"])
+@rule("kernel-limit-exceeded", LAUNCHES, lenient=True, also=["CL_INVALID_WORK_GROUP_SIZE", "CL_OUT_OF_RESOURCES"])
 @_on_launch
 def kernel_limit_exceeded(launch: Launch) -> Problem | None:
     """A launch is beyond what the driver reports for this kernel: its work-group size, or its local memory.

@@ -15,8 +15,8 @@ from clinic.host.kernels import Described, Kernel
 from clinic.host.memory import Memory
 from clinic.host.misfits import misfit
 from clinic.host.places import is_librarys
-from clinic.host.problem import Later, Problem, rule
-from clinic.host.rules.contents import LAUNCHES, filled_site, giving, judged_later, may_follow_host_addresses
+from clinic.host.problem import LAUNCHES, Later, Problem, rule
+from clinic.host.rules.contents import filled_site, giving, judged_later, may_follow_host_addresses
 from clinic.host.surroundings import Data
 from clinic.kernel.model import Element, Usage
 
@@ -70,8 +70,7 @@ def _meetings(call: HeldCall) -> Iterator[_Meeting]:
             yield _Meeting(data, size, kernel, call["arg_index"], False, [])
     else:
         for index, memory in call.kernel.memories:
-            is_given_twice = sum(each.id == memory.id for _, each in call.kernel.memories) > 1
-            if memory.slot.content and not is_given_twice:
+            if memory.slot.content and not call.kernel.has_twice(memory):
                 data = call.process.sights.contents[memory.slot.content - 1]
                 filled = filled_site(memory)
                 related = [

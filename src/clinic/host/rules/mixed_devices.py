@@ -8,7 +8,7 @@ from clinic.guard.layout import Bound
 from clinic.host.held import HeldCall
 from clinic.host.memory import Memory
 from clinic.host.objects import Device
-from clinic.host.problem import Problem, failing_with, rule
+from clinic.host.problem import LAUNCHES, Problem, failing_with, rule
 from clinic.host.rules.features import svm_capabilities
 from clinic.host.rules.platforms import failed_with
 
@@ -94,7 +94,7 @@ def image_format_not_on_device(call: HeldCall) -> Problem | None:
 
 @rule(
     "argument-unfit-for-device",
-    "clEnqueueNDRangeKernel|clEnqueueTask|clGetKernelSuggestedLocalWorkSize",
+    f"{LAUNCHES}|clGetKernelSuggestedLocalWorkSize",
     after=True,
     also=[_MISALIGNED, _SIZE, "CL_INVALID_OPERATION"],
 )

@@ -3,10 +3,10 @@
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
 from clinic.host.objects import Queue
-from clinic.host.problem import Problem, rule
+from clinic.host.problem import LAUNCHES, Problem, rule
 
 
-@rule("kernel-shared-by-threads", "clEnqueueNDRangeKernel|clEnqueueTask", severity="warning")
+@rule("kernel-shared-by-threads", LAUNCHES, severity="warning")
 def kernel_shared_by_threads(call: HeldCall) -> Problem | None:
     """Between one thread's setting an argument and its launch, another thread has set that argument too.
 

@@ -13,7 +13,7 @@ from clinic.host.rules.platforms import failed_with
 from clinic.kernel.reporting import severity
 
 FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
-_MOST_NAMES = 8
+_MOST_FLAWS = 8
 
 
 def _options(call: HeldCall) -> str:
@@ -170,12 +170,12 @@ def build_failed(call: HeldCall) -> Problem | None:
         if errors and program:
             blame, message = "kernel", f"the kernel does not build: {errors[0].message}"
             help = errors[0].help or f"correct the source or the options, and check the result of `{call.name}`"
-            refused = Refused(parsed.unit, errors[:_MOST_NAMES], sites_of(program, call))
+            refused = Refused(parsed.unit, errors[:_MOST_FLAWS], sites_of(program, call))
             break
         if program and not any(flaw.rule == "not-checked" for flaw in flaws):
             message = "the driver does not build a source that Clinic finds valid"
             help = "if the log names no mistake and another `--target` builds it, suspect the driver"
-            refused = Refused(parsed.unit, doubts[:_MOST_NAMES], sites_of(program, call))
+            refused = Refused(parsed.unit, doubts[:_MOST_FLAWS], sites_of(program, call))
     return Problem(message, help, related=related, details=details, blame=blame, subject=message, refused=refused)
 
 

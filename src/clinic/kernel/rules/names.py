@@ -85,7 +85,7 @@ def typedef_as_struct_tag(error: Diagnostic, found: re.Match[str]) -> Flaw | Non
         typedef struct { int edges; } graph;
         kernel void k(global int *out, global graph *g) { *out = g->edges; }
     """
-    tree, (_, keyword, name) = error.tree, (found[0], found[1], found[2])
+    tree, keyword, name = error.tree, found[1], found[2]
     typedef = next((node for node in tree.declarations(K.TYPEDEF) if node.name == name), None)
     tags = [span for span, note in error.notes if note.startswith("forward declaration")]
     if not typedef or not typedef.type.size:
