@@ -50,6 +50,7 @@ ELSEWHERE = {
     "default-queue-not-on-device": "intel-cpu",
     "execution-info-unsupported": "intel-cpu",
     "function-withdrawn": "intel-cpu",
+    "event-in-own-wait-list": "intel-cpu",
     "invalid-il": "intel-cpu",
     "invalid-pipe": "intel-cpu",
     "specialization-constant": "intel-cpu",

@@ -12,13 +12,20 @@ QUEUE = "cl_command_queue q = clCreateCommandQueueWithProperties(context, device
 TASK = "clEnqueueTask(q, kernel, 0, NULL, NULL); clFinish(q);"
 GATE = "cl_event gate = clCreateUserEvent(context, &err), after;"
 
+LEAVE = "clFlush(queue), usleep(200000), exit({});"
+COPIED = """cl_kernel k = kernel_from("kernel void k(global float *a, global float *b) {"
+                                     "    b[get_global_id(0)] = a[get_global_id(0)] + 1; }");
+    clSetKernelArg(k, 0, sizeof m, &m), clSetKernelArg(k, 1, sizeof buffer, &buffer);
+    clEnqueueNDRangeKernel(queue, k, 1, NULL, &(size_t){256}, NULL, 0, NULL, NULL);"""
 
-def launched(body):
+
+def launched(body, *, is_fetched=True):
     """A kernel is given `m` as `v`, and 0 as `n`."""
+    fetch = "clEnqueueCopyBuffer(queue, m, clCreateBuffer(context, 0, 8, NULL, &err), 0, 0, 8, 0, NULL, NULL);"
     return f"""cl_kernel k = kernel_from("kernel void k(global int *v, int n) {{ int i = get_global_id(0); {body} }}");
         clSetKernelArg(k, 0, sizeof m, &m), clSetKernelArg(k, 1, 4, &(int){{0}});
         clEnqueueTask(queue, k, 0, NULL, NULL);
-        clEnqueueCopyBuffer(queue, m, clCreateBuffer(context, 0, 8, NULL, &err), 0, 0, 8, 0, NULL, NULL);"""
+        {fetch * is_fetched}"""
 
 
 MISTAKES = {
@@ -50,7 +57,41 @@ MISTAKES = {
     "a vector store": ("kernel-writes-read-only", READ_ONLY + launched("if (i >= n + 4) return; vstore4(1, i, v);")),
     "an atomic": ("buffer-never-written", FRESH.format(0, "NULL") + launched("if (i < 9) atomic_inc(&v[i & 3]);")),
     "written out": ("buffer-never-written", FRESH.format(0, "NULL") + launched("*(v + i) = v[i] + 1;")),
-    "a read": ("used-while-mapped", MAP.format("CL_MAP_WRITE", 1024) + launched(r"printf(\"%d\", v[i]);")),
+    "a read": (
+        "used-while-mapped",
+        MAP.format("CL_MAP_WRITE", 1024) + launched(r"printf(\"%d\", v[i]);", is_fetched=False),
+    ),
+    "the start is mapped": ("used-while-mapped", MAP.format("CL_MAP_READ", 512) + launched("v[i] = 1;")),
+    "a copy from a mapped buffer": (
+        "transfer-while-mapped",
+        MAP.format("CL_MAP_WRITE", 512) + "clEnqueueCopyBuffer(queue, m, m, 256, 600, 8, 0, NULL, NULL);",
+    ),
+    "a known read meets a new mapping": (
+        "transfer-while-mapped",
+        "for (int i = 0; i < 20; i++) { if (i == 19) {"
+        + MAP.format("CL_MAP_WRITE", 8)
+        + "}"
+        + READ.format(1, 8, "data", "NULL")
+        + "}",
+    ),
+    "an image that is filled": (
+        "transfer-while-mapped",
+        "size_t at[3] = {0}, all[] = {16, 16, 1}, pitch;"
+        "clEnqueueMapImage(queue, image, 1, CL_MAP_READ, at, all, &pitch, NULL, 0, NULL, NULL, &err);"
+        "clEnqueueFillImage(queue, image, data, at, all, 0, NULL, NULL);",
+    ),
+    "an input that was never uploaded": (
+        "buffer-never-written",
+        FRESH.format(0, "NULL") + COPIED + READ.format(1, 8, "data", "NULL"),
+    ),
+    "rows behind pointers": (
+        "data-of-other-type",
+        "float *rows[128] = {malloc(8), malloc(8)};"
+        + FRESH.format("CL_MEM_COPY_HOST_PTR", "rows")
+        + COPIED
+        + READ.format(1, 8, "data", "NULL"),
+    ),
+    "a check that fails before any wait": ("read-never-awaited", READ.format(0, 8, "data", "NULL") + LEAVE.format(1)),
     "an upload and a kernel": ("unordered-commands", QUEUE.format(0) + WRITE.format("queue", 0, 1024) + TASK),
     "out of order": ("unordered-commands", QUEUE.format(1) + WRITE.format("q", 0, 1024) + TASK),
     "two uploads": (
@@ -88,7 +129,29 @@ LOOK_ALIKES = {
     "written through a sub-buffer": FRESH.format(0, "NULL")
     + "cl_mem s = clCreateSubBuffer(m, 0, CL_BUFFER_CREATE_TYPE_REGION, (size_t[]){0, 1024}, &err);"
     "clEnqueueWriteBuffer(queue, s, CL_TRUE, 0, 1024, data, 0, NULL, NULL);" + launched("v[i]++;"),
-    "another part is mapped": MAP.format("CL_MAP_WRITE", 512) + launched("v[200] = 1;"),
+    "another part is mapped": MAP.format("CL_MAP_WRITE", 512) + launched("v[200] = 1;", is_fetched=False),
+    "a transfer beside a mapping": MAP.format("CL_MAP_WRITE", 512) + WRITE.format("queue", 512, 512),
+    "pinned memory as the host's side": FRESH.format("CL_MEM_ALLOC_HOST_PTR", "NULL")
+    + "void *p = clEnqueueMapBuffer(queue, m, 1, CL_MAP_WRITE, 0, 1024, 0, NULL, NULL, &err);"
+    + READ.format(1, 1024, "p", "NULL")
+    + "clEnqueueWriteBuffer(queue, m, 1, 8, 8, (char *)p + 8, 0, NULL, NULL);",
+    "a map that only a command uses": FRESH.format(0, "NULL")
+    + "void *p = clEnqueueMapBuffer(queue, m, 0, CL_MAP_WRITE, 0, 1024, 0, NULL, NULL, &err);"
+    + READ.format(0, 1024, "p", "NULL")
+    + "clEnqueueUnmapMemObject(queue, m, p, 0, NULL, NULL);",
+    "a last prefetch that is not needed": "for (int i = 0; i < 40; i++) { clFinish(queue);"
+    + READ.format(0, 8, "data", "NULL")
+    + "}"
+    + LEAVE.format(0),
+    "a benchmark's input": FRESH.format(0, "NULL") + COPIED,
+    "padding that was not uploaded": FRESH.format(0, "NULL")
+    + "clEnqueueWriteBuffer(queue, m, 1, 0, 1000, data, 0, NULL, NULL);"
+    + COPIED,
+    "an upload in two parts": FRESH.format(0, "NULL")
+    + "clEnqueueWriteBuffer(queue, m, 1, 0, 256, data, 0, 0, 0);"
+    + "clEnqueueWriteBuffer(queue, m, 1, 256, 768, data, 0, 0, 0);"
+    + COPIED,
+    "no buffer for no elements": "cl_mem m = NULL;" + launched("if (i < n) v[i] = 1;", is_fetched=False),
     "both only read": MAP.format("CL_MAP_READ", 1024) + launched(r"printf(\"%d\", v[i]);"),
     "an address as a number": "void *p[128] = {malloc(8)};"
     + FRESH.format("CL_MEM_COPY_HOST_PTR", "p")
@@ -117,6 +180,20 @@ def test_what_a_correct_program_may_do_is_a_note(bench):
     report = bench.c(FRESH.format(0, "NULL") + launched(r"printf(\"%d\", v[i]);") + "clReleaseContext(context);")
     assert_clean(report)
     assert set(notes(report)) == {"buffer-never-written", "leak"}
+
+
+@pytest.mark.parametrize(
+    ("strings", "words"),
+    [('"kernels/scale.cl", ""', "file name"), ('"#define A 1\\n", SOURCE', "NUL at byte 12")],
+)
+def test_a_source_that_is_not_what_was_meant_is_the_hosts_mistake(bench, strings, words):
+    report = bench.on("intel-cpu").c(
+        f"""const char *parts[] = {{{strings}}};
+        program = clCreateProgramWithSource(context, 2, parts, (size_t[]){{strlen(*parts) + 1, 0}}, &err);
+        clBuildProgram(program, 0, NULL, NULL, NULL, NULL);
+        if (!clCreateKernel(program, "scale", &err)) exit(1);"""
+    )
+    assert (report.verdict, words in only(report).message + only(report).help) == ("host", True)
 
 
 def test_a_vector_that_goes_out_of_scope_in_cpp(bench):

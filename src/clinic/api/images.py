@@ -73,6 +73,11 @@ class Format(NamedTuple):
         return CHANNEL_TYPES[self.channel_type][0] if self.channel_type in CHANNEL_TYPES else f"{self.channel_type:#x}"
 
     @property
+    def suffix(self) -> str:
+        """Of the `read_image…` and `write_image…` that suit it."""
+        return "ui" if "UNSIGNED_INT" in self.type_name else "i" if "SIGNED_INT" in self.type_name else "f"
+
+    @property
     def pixel_size(self) -> int:
         """Bytes in a pixel. 0 for an extension's format, and for the padded orders, which drivers size differently."""
         if self.order not in ORDERS or self.channel_type not in CHANNEL_TYPES:

@@ -44,6 +44,8 @@ class Mark(IntEnum):
     FREED = 8  # the host memory that it lives in
     RAGGED = 16  # its size is no multiple of 16
     WATCHED = 32  # the program has asked to be told when it is gone
+    WRITE_ONLY = 64
+    PARTLY_WRITTEN = 128  # by one upload to its start
 
 
 class Origin(IntEnum):
@@ -114,7 +116,8 @@ class Record(Structure):
         ("rival_script", c_uint32),
         ("contested", c_uint32),  # one more than the index of an argument that another thread has replaced
         ("thread", c_uint32),  # the system's number
-        ("was_held", c_uint32),
+        ("was_held", c_uint16),
+        ("in_callback", c_uint16),  # an event's
         ("content", c_uint32),  # as in a `Lesson`
         ("arrays", c_uint64),  # while it is held, the address of a text on the NumPy arrays behind its host pointer
         ("arguments", c_uint64 * MAX_ARGUMENTS),
@@ -174,6 +177,7 @@ class Slot(Structure):
         ("parent", c_uint64),
         ("context", c_uint64),
         ("size", c_uint64),  # of a buffer
+        ("written", c_uint64),  # bytes, for `Mark.PARTLY_WRITTEN`
         ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
         ("flushed", c_uint64),
         ("past", Past),  # what an event stands for, or what a queue's next command has to follow
@@ -281,10 +285,8 @@ class Header(Structure):
     _fields_ = (
         ("sequence", c_uint64),
         ("last_work", c_uint64),  # the last call that succeeded and was neither a query nor clearing up
-        (
-            "last_wait",
-            c_uint64,
-        ),  # the last call or callback from which the program may have learnt that a command ended
+        ("last_wait", c_uint64),  # the last call or callback from which the program may know that a command has ended
+        ("last_sync", c_uint64),  # the same, less releases, which wait on some drivers only
         ("commands", c_uint64),
         ("failed_creations", c_uint64),
         ("moments", c_uint64),  # with those for which there was no room

@@ -15,6 +15,7 @@ from clinic.host.ledger import Incident, Ledger
 from clinic.host.places import Places, is_library
 from clinic.host.postmortem import CRASH, Death
 from clinic.host.process import Process
+from clinic.host.rules.waiting import NEVER_AWAITED, unawaited
 
 _SKIPPED = 77  # the exit status by which a test says that it does not apply
 _NEAR_THE_END = 64  # calls
@@ -106,11 +107,8 @@ def _cause_of(death: Death, process: Process, ledger: Ledger) -> Incident | None
     if death.rule is not CRASH:
         return None
     involved = death.call.record.ids[:2] if death.call and death.owner in ("kernel", "driver") else ()
-    if (contested := ledger.cause_of(("arguments", identity) for identity in involved)) in incidents:
-        return contested
-    for incident in incidents if death.owner == "kernel" and death.call else ():
-        if incident.rule.name == "host-address-in-buffer" and death.call and incident.call.site == death.call.site:
-            return incident
+    if (spoilt := ledger.cause_of(("arguments", identity) for identity in involved)) in incidents:
+        return spoilt
     if death.owner == "kernel" and death.call and process.region.header.ending.address < 1 << 32:
         for incident in incidents:
             if site := incident.null_bindings.get(death.call.record.ids[1]):
@@ -146,6 +144,12 @@ def conclude(
     ledger.settle()
     for call, problem in leaks(process) if LEAK.name in process.rules else ():
         ledger.record(LEAK, problem, call)
+    is_sound = not death and not any(
+        each.failed and ledger.severity(each) == "error" for each in ledger.incidents.values()
+    )
+    for call, problem in unawaited(process) if is_sound and NEVER_AWAITED.name in process.rules else ():
+        if call.site not in process.sights.broken:
+            ledger.record(NEVER_AWAITED, problem, call)
     cause = _cause_of(death, process, ledger) if death and death.rule.severity == "error" else None
     if cause:
         cause.mattered = True

@@ -17,7 +17,7 @@ from clinic.host import acceptance, builds, narrowing, rules
 from clinic.host.call import Call
 from clinic.host.held import HeldCall
 from clinic.host.ledger import Incident, Ledger
-from clinic.host.lessons import teach
+from clinic.host.lessons import is_first_view, note_view, teach
 from clinic.host.problem import Check, Problem, checks_for
 from clinic.host.process import Process
 from clinic.host.stand_ins import stand_in
@@ -173,7 +173,7 @@ class Examiner:
         if call.function.makes == Kind.QUEUE and call.device and self.process.region.room:
             _ = call.device.name  # nor can the trace
         teach(call)
-        if call.name in _FOLLOWED or offset in self._passed:
+        if call.name in _FOLLOWED or offset in self._passed or is_first_view(call):
             return _Verdict(Answer.FOLLOW)
         self.ledger.record_success(call)
         return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
@@ -253,6 +253,8 @@ class Examiner:
             builds.note_new_program(call)
         elif call.name == "clGetPlatformIDs" and call["platforms"] and not call.status:
             narrowing.platforms(call)
+        elif is_first_view(call):
+            note_view(call)
 
     def _built(self, identity: int) -> _Verdict:
         """A build with a callback may fail after its call has returned."""

@@ -16,6 +16,7 @@ _EVERY_CALL = 3  # the first calls from a place, which are all held
 _EVERY_VARIABLE = 8  # the first that are held because their pointer leads to another variable
 _SAMPLE = 1 << 16
 _MOST_LOANS = 16
+_MOST_VIEWS = 256
 _MOST_KEPT = 4096
 
 
@@ -75,6 +76,18 @@ def _lesson(call: HeldCall, address: int) -> Lesson:
     elif count < _EVERY_VARIABLE and room and room.kind != "heap":  # the guard checks the heap's blocks itself
         lesson.low, lesson.high = room.start, room.end
     return lesson
+
+
+def is_first_view(call: HeldCall) -> bool:
+    """Whether `note_view` is needed once the driver has returned."""
+    views = call.process.sights.views
+    is_for_reading = call.name == "clEnqueueMapBuffer" and call["map_flags"] == cl.MAP_READ and call["blocking_map"]
+    return bool(is_for_reading) and call.site not in views and len(views) < _MOST_VIEWS
+
+
+def note_view(call: HeldCall) -> None:
+    content = call.process.channel.read(call.record.result, min(call["size"], _SAMPLE)) if not call.status else None
+    call.process.sights.views[call.site] = call.record.sequence, content or b""
 
 
 def teach(call: HeldCall) -> None:

@@ -81,6 +81,16 @@ class Memory(Object):
     def format(self) -> Format | None:
         return format_of(self.made) if self.made and self.sort == "image" else None
 
+    @property
+    def ranges(self) -> list[range]:
+        """All of it, along each axis that a command names."""
+        return list(map(range, (*self.descriptor.extent, 1, 1)[:3] if self.descriptor else [self.size]))
+
+    @property
+    def is_in_host_memory(self) -> bool:
+        is_own = self.flags & (cl.MEM_USE_HOST_PTR | cl.MEM_ALLOC_HOST_PTR)
+        return bool(is_own or (self.parent and self.parent.is_in_host_memory))
+
     def mappings(self) -> Iterator[Call]:
         """The calls that mapped it and have not been undone."""
         index, seen = self.slot.mapping, set()

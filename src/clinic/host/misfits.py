@@ -91,6 +91,8 @@ def misfit(host: Element, device: Element, size: int) -> Misfit | None:
     ours, theirs = _uniform(host), _uniform(device)
     if not ours or not theirs:
         return None
+    if ours.kind == "pointer" and (theirs.kind == "float" or (theirs.kind in _NUMBERS and 1 < theirs.size < ours.size)):
+        return Misfit(False, "those are addresses, and what they point to stays on the host")
     if _is_other_number(ours, device if device.kind == "vector" else theirs):
         sizes = f"each has {ours.size} bytes, not {theirs.size}"
         return Misfit(False, sizes if ours.size != theirs.size else "their bits mean other numbers")

@@ -26,13 +26,14 @@ class Sights:
         self.homes: dict[int, Loan] = {}  # of memory objects on the stack, by the sequence number of their making
         self.fills: set[tuple[int, int]] = set()  # the start and the end of what the driver may write
         self.misfits: dict[Hashable, list[tuple[Site, str]]] = {}  # the places of each finding on a type
-        self.givings: dict[
-            tuple[int, int], tuple[int, Site]
-        ] = {}  # by a kernel's digest and an index: a buffer's id, and where
+        # By a kernel's digest and an index: a buffer's id, and where it was set.
+        self.givings: dict[tuple[int, int], tuple[int, Site]] = {}
+        self.views: dict[Site, tuple[int, bytes]] = {}  # the sequence number and the start of a first map for reading
         self.broken: set[Site] = set()  # where a loan was made that has been reported
 
     def start_afresh(self) -> None:
         self.loans = [loan for loan in self.loans if loan.lender.site not in self.broken]
         self.counts.clear()
         self.misfits.clear()
+        self.views.clear()
         self.broken.clear()

@@ -97,18 +97,31 @@ class Reading(NamedTuple):
     writes: bool  # it may store what it has computed
 
 
+# A number; `argument` with a position, or a work-item function with a dimension; or an operator with its operands.
+Formula = int | tuple[str, int] | tuple[str, "Formula", "Formula"]
+
+
+class Reach(NamedTuple):
+    """An element that a work-item uses, if the first of each of the bounds is below the second."""
+
+    element: Formula
+    bounds: tuple[tuple[Formula, Formula], ...]
+    is_read: bool
+
+
 class Use(NamedTuple):
-    """What a kernel is sure to do with one of its buffers."""
+    """What a kernel is sure to do with one of its pointers or images."""
 
     is_read: bool
     is_written: bool
-    is_read_first: bool  # before it can have stored anything there
-    is_updated_first: bool  # as by `+=`
-    size: int  # of an element
-    pointers: tuple[tuple[int, str], ...]  # the offset and the name of each member that is a pointer, and is used
-    reads_start: bool  # element 0, if the global ids start from 0
-    writes_start: bool
-    bounds: tuple[int, ...] | None  # a work-item uses the element of its first id, if that is below these parameters
+    is_read_first: bool = False  # before it can have stored anything there
+    is_updated_first: bool = False  # as by `+=`
+    size: int = 0  # of an element
+    pointers: tuple[tuple[int, str], ...] = ()  # the offset and the name of each pointer in a struct that is used
+    reads_start: bool = False  # element 0, if the global ids start from 0
+    writes_start: bool = False
+    reaches: tuple[Reach, ...] = ()
+    image_calls: tuple[str, ...] = ()
 
 
 class Usage(NamedTuple):

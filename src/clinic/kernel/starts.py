@@ -52,7 +52,7 @@ def _branches(node: Node) -> Iterator[tuple[Node, Node]]:
         below = above
 
 
-def _needs(function: Function, node: Node) -> Iterator[tuple[Node, Node] | None]:
+def needs(function: Function, node: Node) -> Iterator[tuple[Node, Node] | None]:
     """The comparisons that let a work-item reach a node."""
 
     def of(branch: Node, arm: Node, *, truth: bool) -> Iterable[tuple[Node, Node] | None]:
@@ -72,14 +72,9 @@ def _parameter(function: Function, expression: Node) -> Node | None:
     return variable if variable in function.parameters and variable not in function.assignments else None
 
 
-def _index(name: Node) -> Node | None:
+def index_at(name: Node) -> Node | None:
     user = name.user
     return user.children[1] if user and user.kind == K.SUBSCRIPT and user.children[0].bare is name else None
-
-
-def _is_first_id(function: Function, expression: Node) -> bool:
-    value = _value(function, expression)
-    return function.calls.get(value) == "get_global_id" and value.arguments[0].constant == 0
 
 
 def is_for_start(function: Function, name: Node) -> bool:
@@ -89,24 +84,11 @@ def is_for_start(function: Function, name: Node) -> bool:
         is_bound = _parameter(function, high) or (high.constant or 0) > 0
         return bool(is_bound) and _value(function, low).kind != K.INTEGER and _is_zero(function, low)
 
-    index, element = _index(name), name.user
+    index, element = index_at(name), name.user
     if not index or not element or not _is_zero(function, index) or element.type.is_record or element.type.is_array:
         return False
     user = element.user
     is_part = any(each.is_swizzle for each in element.ancestors() if each.children[0].bare is element)
     if not user or is_part or user.operator == "&" or (user.kind == K.SUBSCRIPT and element.type.is_vector):
         return False
-    return all(pair and holds(*pair) for pair in _needs(function, name))
-
-
-def bounds_by_id(function: Function, name: Node) -> tuple[int, ...] | None:
-    """If the index here is `get_global_id(0)`, and only parameters bound that: their positions."""
-    index, bounds = _index(name), []
-    if not index or not _is_first_id(function, index):
-        return None
-    for pair in _needs(function, name):
-        bound = _parameter(function, pair[1]) if pair and _is_first_id(function, pair[0]) else None
-        if not bound or not bound.type.is_integer:
-            return None
-        bounds.append(function.parameters.index(bound))
-    return tuple(bounds)
+    return all(pair and holds(*pair) for pair in needs(function, name))

@@ -1,4 +1,4 @@
-"""What a kernel is sure to do with its buffers, and which dimensions it counts on."""
+"""What a kernel is sure to do with its pointers and images, and which dimensions it counts on."""
 
 import re
 from collections import defaultdict
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from clinic.kernel.libclang import clang
 from clinic.kernel.model import Usage, Use
 from clinic.kernel.options import tested_macros
+from clinic.kernel.reaches import reach
 from clinic.kernel.readings import readings
-from clinic.kernel.starts import bounds_by_id, is_for_start
+from clinic.kernel.starts import is_for_start
 from clinic.kernel.tree import Function, K, Node, Tree, reached_from
 from clinic.kernel.types import Type
 
@@ -16,7 +17,9 @@ _ACCUMULATING = re.compile(r"atom(ic)?_(fetch_)?(add|sub|inc|dec|min|max|or|and|
 _STORING = re.compile(r"vstorea?(_half)?\d*(_rt.)?|atom(ic)?_(store|xchg|exchange)(_explicit)?")
 _BRANCHES = (K.IF, K.CONDITIONAL, K.SWITCH, K.WHILE, K.FOR)
 _KNOWN_MACRO = re.compile(r"__OPENCL_(C_)?VERSION__|__cplusplus|_\w+_H_*|cl_(khr|amd)_fp\d+")
+_IMAGE_CALL = re.compile(r"(read|write)_image(f|h|i|ui)")
 _DEEPEST = 4
+_MOST_REACHES = 16
 
 
 def _is_from_id(function: Function, node: Node, depth: int = 0) -> bool:
@@ -105,6 +108,7 @@ def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
     element = parameter.type.inner
     touches = {name: how for name, (how, _) in zip(names, accesses, strict=False) if how != "escapes"}
     at_start = {how for name, how in touches.items() if is_for_start(kernel, name)}
+    reaches = (reach(kernel, name, is_read=how != "writes") for name, how in list(touches.items())[-_MOST_REACHES:])
     return Use(
         is_read=bool(sure["reads"] or sure["updates"]),
         is_written=bool(sure["writes"] or sure["updates"]),
@@ -114,8 +118,15 @@ def _use(kernel: Function, parameter: Node, names: list[Node]) -> Use:
         pointers=_used_pointers(kernel, element),
         reads_start=bool(at_start & {"reads", "updates"}),
         writes_start=bool(at_start & {"writes", "updates"}),
-        bounds=next((bounds for name in touches if (bounds := bounds_by_id(kernel, name)) is not None), None),
+        reaches=tuple(dict.fromkeys(filter(None, reaches))),
     )
+
+
+def _image_use(kernel: Function, names: list[Node]) -> Use:
+    callees = (kernel.calls.get(name.user) for name in names if name.user and _is_sure(kernel, name))
+    calls = tuple(dict.fromkeys(each for each in callees if isinstance(each, str) and _IMAGE_CALL.fullmatch(each)))
+    is_read, is_written = (any(each.startswith(verb) for each in calls) for verb in ("read", "write"))
+    return Use(is_read, is_written, image_calls=calls)
 
 
 def usages(tree: Tree) -> dict[str, Usage]:
@@ -128,9 +139,9 @@ def usages(tree: Tree) -> dict[str, Usage]:
             if name.variable:
                 names[name.variable].append(name)
         uses = {
-            index: _use(kernel, parameter, names[parameter])
-            for index, parameter in enumerate(kernel.parameters)
-            if parameter.type.is_pointer and parameter.type.inner_space != "local"
+            index: _use(kernel, each, names[each]) if each.type.is_pointer else _image_use(kernel, names[each])
+            for index, each in enumerate(kernel.parameters)
+            if each.type.is_pointer or "image" in each.type.base
         }
         asked = [call.arguments[0].constant for call, callee in kernel.calls.items() if callee == "get_global_id"]
         highest = max((each for each in asked if each is not None and each < 3), default=0)

@@ -30,6 +30,12 @@ _FORESEEN = {
     "kernel-writes-read-only": rules.FORBIDDEN.name,
     "buffer-never-written": rules.UNWRITTEN.name,
     "buffer-size-miscounted": rules.OUT_OF_BOUNDS.name,
+    "launch-overruns-buffer": rules.OUT_OF_BOUNDS.name,
+    "local-argument-too-small": rules.OUT_OF_BOUNDS.name,
+    "kernel-reads-write-only": rules.FORBIDDEN.name,
+    "upload-too-short": rules.UNWRITTEN.name,
+    "image-of-other-type": rules.WRONG_CHANNELS.name,
+    "null-buffer-used": rules.STRAY_POINTER.name,
     "host-address-in-buffer": rules.STRAY_POINTER.name,
 }
 # Rules that see it in the source.
@@ -53,7 +59,7 @@ def _absorbs(seen: Finding, other: Finding) -> bool:
     if not other.location or seen.severity == "note":
         return False
     if _FORESEEN.get(other.rule) == seen.rule:
-        return bool(_lines(seen) & _lines(other))
+        return other.blame == "unknown" or bool(_lines(seen) & _lines(other))  # the twin has settled such a doubt
     return _ALIKE.get(other.rule) == seen.rule and (other.location.file, other.location.line) in _lines(seen)
 
 

@@ -91,7 +91,7 @@ static void note_outputs(const Record *call, word shape, const word *arguments, 
         const Parameter *parameter = &function->parameters[i];
         word handle;
         if (!arguments[i]) continue;
-        if (parameter->role == ROLE_BLOCKING) region->header.last_wait = region->header.sequence;
+        if (parameter->role == ROLE_BLOCKING) region->header.last_sync = region->header.last_wait = region->header.sequence;
         if (parameter->role == ROLE_BLOCKING && first) first->drained = call->sequence;
         if (parameter->role == ROLE_NEW_HANDLES && !call->stopped)
             note_list(call, shape, arguments + i, parameter->kind, 0);
@@ -142,6 +142,7 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);
     if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence, note_wait(call);
+    if (function->traits & TRAIT_WAITING && function->action != ACTION_RELEASE) header->last_sync = header->sequence;
     if (function->action == ACTION_LAUNCH) thread.launches++;
     if (call->status) return;
     Past past = {0};

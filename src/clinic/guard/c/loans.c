@@ -4,6 +4,7 @@
 
 #include "guard.h"
 
+#define FRESH (MARK_UNWRITTEN | MARK_PARTLY_WRITTEN)
 #define SEARCHED_WORDS 16 /* at the start of an upload, for host addresses */
 
 /* Notes the heap block behind a call's host pointer, and gives what of that belongs in its shape. */
@@ -60,7 +61,7 @@ static void note_upload(Slot *memory, const Record *call, word pointer, word siz
 void note_new_memory(Slot *memory, const Record *call) {
     const Function *function = &functions[call->function];
     Slot *parent = object_by_id(memory->parent);
-    if (parent && parent->kind == KIND_MEMORY) parent->marks &= ~MARK_UNWRITTEN, parent->content = 0; /* it may be written through this */
+    if (parent && parent->kind == KIND_MEMORY) parent->marks &= ~FRESH, parent->content = 0; /* it may be written through this */
     if (!function->host || !function->core) return;
     word pointer = call->arguments[function->host], flags = call->arguments[1 + (function->parameters[1].role == ROLE_PROPERTIES)];
     Block *block = flags & CL_MEM_USE_HOST_PTR ? lendable_at(pointer) : NULL;
@@ -68,6 +69,7 @@ void note_new_memory(Slot *memory, const Record *call) {
     if (flags & CL_MEM_USE_HOST_PTR && !call->was_held) region->header.unseen_fills = 1;
     if (function->action != ACTION_BUFFER) return;
     memory->marks = (pointer ? 0 : MARK_UNWRITTEN) | (flags & CL_MEM_READ_ONLY ? MARK_READ_ONLY : 0) | (memory->size % 16 ? MARK_RAGGED : 0);
+    if (flags & CL_MEM_WRITE_ONLY) memory->marks |= MARK_WRITE_ONLY;
     if (pointer) note_upload(memory, call, pointer, memory->size);
 }
 
@@ -75,21 +77,23 @@ void note_new_memory(Slot *memory, const Record *call) {
 void note_command(const Record *call) {
     const Function *function = &functions[call->function];
     Slot *second = object_by_id(call->ids[1]), *third = object_by_id(call->ids[2]);
-    int is_fetch = function->traits & TRAIT_FETCH;
+    int is_fetch = function->traits & TRAIT_FETCH, was_unwritten = second && second->marks & MARK_UNWRITTEN;
     for (word i = 0; second && second->kind == KIND_KERNEL && i < second->binding_count; i++) {
         const Binding *binding = (const Binding *)second->bindings + i;
         Slot *bound = object_by_id(binding->id);
-        if (bound) bound->marks &= ~MARK_UNWRITTEN;
+        if (bound) bound->marks &= ~FRESH;
         if (bound && !(bound->marks & MARK_READ_ONLY)) bound->content = 0;
         if (binding->how == BOUND_POINTER) lend(binding->value, call);
     }
-    if (second) second->marks &= ~MARK_UNWRITTEN;
+    if (second) second->marks &= ~FRESH;
     if (second && (third || is_fetch)) second->fetched = call->sequence;
     if (second && !third && !(is_fetch && function->host)) second->content = 0;
-    if (third) third->marks &= ~MARK_UNWRITTEN, third->content = 0;
+    if (third) third->marks &= ~FRESH, third->content = 0;
     if (!function->core || call->function == F_clEnqueueNativeKernel) region->header.unseen_writes = 1;
-    if (call->function == F_clEnqueueWriteBuffer && second && !call->arguments[3])
+    if (call->function == F_clEnqueueWriteBuffer && second && !call->arguments[3]) {
         note_upload(second, call, call->arguments[5], call->arguments[4]);
+        if (was_unwritten && call->arguments[4] < second->size) second->marks |= MARK_PARTLY_WRITTEN, second->written = call->arguments[4];
+    }
     if (!function->host || blocks(call)) return;
     lend(call->arguments[function->host], call);
     if (is_fetch && !call->was_held) region->header.unseen_fills = 1;

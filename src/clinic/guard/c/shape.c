@@ -105,12 +105,12 @@ static void add_bindings(Shape *shape, const Slot *kernel) {
     }
 }
 
-/* For an unmap only whether the pointer is mapped matters; for a map, all that is mapped already. */
+/* For an unmap only the pointer's own mapping matters; for other commands, all that is mapped. */
 static void add_mappings(Shape *shape, const Slot *memory, int unmapping) {
     for (uint32_t index = memory->mapping; index; index = region->slots[index].mapping) {
         const Slot *mapping = &region->slots[index];
         if (!unmapping) add(shape, mapping->digest);
-        else if (mapping->handle == shape->call->arguments[2]) return add(shape, 1);
+        else if (mapping->handle == shape->call->arguments[2]) return add(shape, 1 + (mapping->made.sequence > region->header.last_sync));
     }
 }
 
@@ -118,7 +118,7 @@ static void add_mappings(Shape *shape, const Slot *memory, int unmapping) {
 static int transfer_fits(const Record *call) {
     const Slot *buffer = find_object(call->arguments[1]);
     word offset = call->arguments[3], size = call->arguments[4];
-    return buffer && size && size <= buffer->size && offset <= buffer->size - size;
+    return buffer && !buffer->mapping && size && size <= buffer->size && offset <= buffer->size - size;
 }
 
 static word storage_of(const Slot *memory) {
@@ -148,8 +148,9 @@ word capture(Record *call) {
     add(&shape, host_memory_token(call));
     add(&shape, wait_token(call));
     add(&shape, order_token(call));
-    if (second && function->action == ACTION_MAP) add_mappings(&shape, second, 0);
-    if (second && function->action == ACTION_UNMAP) add_mappings(&shape, second, 1);
+    add(&shape, call->in_callback = thread.callbacks != 0);
+    if (second && function->traits & TRAIT_COMMAND) add_mappings(&shape, second, function->action == ACTION_UNMAP);
+    if (third && third->mapping) add(&shape, 0), add_mappings(&shape, third, 0);
     if (first && function->action == ACTION_RELEASE) add(&shape, first->references || first->foreign);
     return shape.unknown || call->unreadable ? 0 : shape.hash;
 }

@@ -5,7 +5,7 @@ from clinic.host.rules import handles, contexts, short_arrays, lists
 from clinic.host.rules import platforms, features, partitions, flags, properties, queries
 from clinic.host.rules import binaries, programs, executables, arguments, svm, launches, natives
 from clinic.host.rules import buffers, pipes, rectangles, images, image_regions, maps, events, mixed_devices, extended
-from clinic.host.rules import host_memory, loans, contents, layouts, order, races, unexplained
+from clinic.host.rules import host_memory, loans, contents, extents, layouts, order, races, waiting, unexplained
 
 __all__ = [
     "arguments",
@@ -16,6 +16,7 @@ __all__ = [
     "events",
     "executables",
     "extended",
+    "extents",
     "features",
     "flags",
     "handles",
@@ -41,4 +42,5 @@ __all__ = [
     "short_arrays",
     "svm",
     "unexplained",
+    "waiting",
 ]

@@ -6,11 +6,12 @@ the facts at the launch, and judge them when it has ended.
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from functools import wraps
 
 from clinic.api import constants as cl
 from clinic.api.functions import FUNCTIONS
-from clinic.findings.words import by, counted
+from clinic.api.images import CHANNEL_TYPES
+from clinic.findings.words import by
 from clinic.guard.layout import Mark
 from clinic.guard.region import Frame
 from clinic.host.call import Site
@@ -18,10 +19,12 @@ from clinic.host.held import HeldCall
 from clinic.host.memory import Memory
 from clinic.host.places import is_library
 from clinic.host.problem import LAUNCHES, CheckFunction, Later, Problem, rule
-from clinic.host.rules.features import svm_capabilities
+from clinic.host.rules.features import shares_all_memory
+from clinic.host.rules.maps import ranges
 from clinic.kernel.model import Usage, Use
 from clinic.kernel.options import language_version
 
+_CHANNELS = {"f": "CL_UNORM_INT8", "i": "CL_SIGNED_INT32", "ui": "CL_UNSIGNED_INT8"}
 _LARGEST_SIDE = 1 << 24
 
 # Is given a buffer and how its argument is called. Gives nothing, or what will judge the kernel's use of it.
@@ -58,11 +61,7 @@ def may_follow_host_addresses(call: HeldCall) -> bool:
     examined = call.kernel.examined if call.kernel else None
     if examined and language_version(examined.unit.options) < (2, 0):
         return False
-    return any(
-        "cl_intel_unified_shared_memory" in device.extensions
-        or svm_capabilities(device) & cl.DEVICE_SVM_FINE_GRAIN_SYSTEM
-        for device in call.devices
-    )
+    return any(map(shares_all_memory, call.devices))
 
 
 def _for_each_buffer(check: BufferCheck) -> CheckFunction:
@@ -70,7 +69,7 @@ def _for_each_buffer(check: BufferCheck) -> CheckFunction:
     def checked(call: HeldCall) -> Problem | None:
         def laters() -> Iterator[Later | None]:
             for index, memory in call.kernel.memories if call.kernel else ():
-                is_marked = memory.slot.marks or memory.slot.mapping
+                is_marked = memory.slot.marks or memory.slot.mapping or memory.format
                 if call.kernel and is_marked and (judge := check(call, memory, call.kernel.describe(index))):
                     yield judged_later(call, _of_argument(judge, index), index)
 
@@ -107,13 +106,73 @@ def kernel_writes_read_only(call: HeldCall, memory: Memory, argument: str) -> Ca
     return lambda use: problem if use.is_written else None
 
 
+@rule("kernel-reads-write-only", LAUNCHES, severity="warning")
+@_for_each_buffer
+def kernel_reads_write_only(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
+    """A kernel reads a buffer that was made with `CL_MEM_WRITE_ONLY`, if only to add to it.
+
+    The flags say what kernels may do, not the host. A driver may skip copying such a buffer to the device.
+
+    Bad:
+        cl_mem result = clCreateBuffer(context, CL_MEM_WRITE_ONLY | CL_MEM_COPY_HOST_PTR, sizeof data, data, &err);
+        clSetKernelArg(kernel, 0, sizeof result, &result);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    Good:
+        cl_mem result = clCreateBuffer(context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, sizeof data, data, &err);
+        clSetKernelArg(kernel, 0, sizeof result, &result);
+        clEnqueueTask(queue, kernel, 0, NULL, NULL);
+    """
+    if not memory.slot.marks & Mark.WRITE_ONLY:
+        return None
+    message = f"{argument} is read, but its buffer is `CL_MEM_WRITE_ONLY`"
+    problem = Problem(message, "make the buffer with `CL_MEM_READ_WRITE`", related=memory.history())
+    return lambda use: problem if use.is_read else None
+
+
+@rule("image-of-other-type", LAUNCHES)
+@_for_each_buffer
+def image_of_other_type(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
+    """An image's channels are not of the type for which the kernel's `read_image…` or `write_image…` is made.
+
+    The values are then undefined, and often all zeros. `CL_UNSIGNED_INT8` holds integers, and `CL_UNORM_INT8` floats
+    from 0 to 1.
+
+    Bad:
+        cl_kernel paint = kernel_from("kernel void k(write_only image2d_t to) { write_imageui(to, (int2)0, 255); }");
+        cl_mem canvas = clCreateImage2D(context, 0, &(cl_image_format){CL_RGBA, CL_UNORM_INT8}, 16, 16, 0, NULL, &err);
+        clSetKernelArg(paint, 0, sizeof canvas, &canvas);
+        clEnqueueTask(queue, paint, 0, NULL, NULL);
+    Good:
+        cl_kernel paint = kernel_from("kernel void k(write_only image2d_t to) { write_imagef(to, (int2)0, 1); }");
+        cl_mem canvas = clCreateImage2D(context, 0, &(cl_image_format){CL_RGBA, CL_UNORM_INT8}, 16, 16, 0, NULL, &err);
+        clSetKernelArg(paint, 0, sizeof canvas, &canvas);
+        clEnqueueTask(queue, paint, 0, NULL, NULL);
+    """
+    format_, related = memory.format, memory.history()
+    if not format_ or format_.channel_type not in CHANNEL_TYPES:
+        return None
+
+    def judge(use: Use) -> Problem | None:
+        for name in use.image_calls:
+            stem, _, suffix = name.replace("imageh", "imagef").partition("_image")
+            if suffix != format_.suffix:
+                message = f"`{name}` is used on {argument}, whose channels are `{format_.type_name}`"
+                help = (
+                    f"make the image with a type such as `{_CHANNELS[suffix]}`, or use `{stem}_image{format_.suffix}`"
+                )
+                return Problem(message, help, related=related)
+        return None
+
+    return judge
+
+
 @rule("buffer-never-written", LAUNCHES, severity="warning")
 @_for_each_buffer
 def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
-    """A kernel adds to what a buffer holds, although nothing has been put in it.
+    """A kernel reads a buffer or adds to it, although nothing has been put in it.
 
-    A new buffer holds whatever was there before, which is often zeros until it is not. If the kernel only reads it, or
-    the host never fetches the result, as in a benchmark, this is a note.
+    A new buffer holds whatever was there before, which is often zeros until it is not. If the host never fetches what
+    the kernel has stored, as in a benchmark, this is a note.
 
     Bad:
         cl_mem fresh = clCreateBuffer(context, 0, 1024, NULL, &err);
@@ -133,10 +192,15 @@ def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Calla
     help = "write or fill the buffer first, or make it with `CL_MEM_COPY_HOST_PTR`"
     problem = Problem(f"{argument} is read, but nothing has been put in its buffer", help, related=memory.history())
 
+    described, bound = (kernel.described, kernel.memories) if kernel else (None, [])
+
     def judge(use: Use) -> Problem | None:
-        last = call.process.region.slot(memory.id)
-        is_fetched = last is not None and last.fetched > call.record.sequence
-        return problem._replace(probe=not (use.is_updated_first and is_fetched)) if use.is_read_first else None
+        usage = described.usage() if described and use.is_read_first else None
+        if not usage:
+            return None
+        stored = (each for index, each in bound if index in usage.buffers and usage.buffers[index].is_written)
+        results = (call.process.region.slot(each.id) for each in ([memory] if use.is_updated_first else stored))
+        return problem._replace(probe=not any(each and each.fetched > call.record.sequence for each in results))
 
     return judge
 
@@ -144,7 +208,7 @@ def buffer_never_written(call: HeldCall, memory: Memory, argument: str) -> Calla
 @rule("used-while-mapped", LAUNCHES)
 @_for_each_buffer
 def used_while_mapped(call: HeldCall, memory: Memory, argument: str) -> Callable[[Use], Problem | None] | None:
-    """A kernel stores in a buffer that is mapped, or reads one that is mapped for writing.
+    """A kernel stores in a buffer or an image that is mapped, or reads one that is mapped for writing.
 
     It happens to work where the host and the device share their memory.
 
@@ -156,13 +220,21 @@ def used_while_mapped(call: HeldCall, memory: Memory, argument: str) -> Callable
         clEnqueueUnmapMemObject(queue, buffer, view, 0, NULL, NULL);
         clEnqueueTask(queue, kernel, 0, NULL, NULL);
     """
-    mapping = next((each for each in memory.mappings() if each.get("size") == memory.size > 0), None)
+    starts = (each for each in memory.mappings() if not any(side.start for side in ranges(each)))
+    mapping = max(starts, key=lambda each: ranges(each) == memory.ranges, default=None)
     if not mapping or call.process.region.header.blind:
         return None
-    is_hosts = bool(mapping["map_flags"] & ~cl.MAP_READ)
-    message = f"{argument} is used while all of its buffer is mapped for {'writing' if is_hosts else 'reading'}"
+    is_hosts, is_whole = bool(mapping["map_flags"] & ~cl.MAP_READ), ranges(mapping) == memory.ranges
+    is_from_start = "global_work_offset" not in call or not any(call.words("global_work_offset"))
+    part = f"{'all' if is_whole else 'the start'} of its {memory.noun}"
+    message = f"{argument} is used while {part} is mapped for {'writing' if is_hosts else 'reading'}"
     problem = Problem(message, "unmap it before the launch", related=[(mapping.site, "it was mapped here")])
-    return lambda use: problem if use.is_written or (is_hosts and use.is_read) else None
+
+    def judge(use: Use) -> Problem | None:
+        reads, writes = (use.is_read, use.is_written) if is_whole else (use.reads_start, use.writes_start)
+        return problem if (is_whole or is_from_start) and (writes or (is_hosts and reads)) else None
+
+    return judge
 
 
 @rule("host-address-in-buffer", LAUNCHES)
@@ -193,7 +265,8 @@ def host_address_in_buffer(call: HeldCall, memory: Memory, argument: str) -> Cal
         member = dict(use.pointers).get(slot.address_offset % max(use.size, 1))
         message = f"the member `{member}` in {argument} holds an address of the host's memory"
         help = "pass each array as a buffer of its own, and keep offsets in the struct"
-        return Problem(message, help, related=[(filled, "the address was copied here")]) if member else None
+        related = [(filled, "the address was copied here")]
+        return Problem(message, help, related=related, spoils=[("arguments", call.record.ids[1])]) if member else None
 
     return judge
 
@@ -229,53 +302,4 @@ def too_few_dimensions(call: HeldCall) -> Problem | None:
         return Problem(message, help, probe=not fits) if usage.dimensions > count else None
 
     call.later += filter(None, [judged_later(call, judge, None)])
-    return None
-
-
-@rule("buffer-size-miscounted", "clEnqueueNDRangeKernel")
-def buffer_size_miscounted(call: HeldCall) -> Problem | None:
-    """A launch passes the end of a buffer that is no whole number of its elements, or was sized for smaller ones.
-
-    A `sizeof` is missing, or an element has another size on the host: a vector of 3 takes the room of 4.
-
-    Bad:
-        cl_mem points = clCreateBuffer(context, 0, 10 * 3 * sizeof(float), NULL, &err);
-        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
-        clSetKernelArg(clear, 0, sizeof points, &points);
-        clEnqueueNDRangeKernel(queue, clear, 1, NULL, &(size_t){8}, NULL, 0, NULL, NULL);
-    Good:
-        cl_mem points = clCreateBuffer(context, 0, 10 * sizeof(cl_float3), NULL, &err);
-        cl_kernel clear = kernel_from("kernel void k(global float3 *p) { p[get_global_id(0)] = 0; }");
-        clSetKernelArg(clear, 0, sizeof points, &points);
-        clEnqueueNDRangeKernel(queue, clear, 1, NULL, &(size_t){8}, NULL, 0, NULL, NULL);
-    """
-    kernel, items = call.kernel, call.words("global_work_size")
-    described = kernel.described if kernel and items and all(items) else None
-    if not kernel or not described or any(call.words("global_work_offset")):
-        return None
-    values = [
-        int.from_bytes(each.setter.content.to_bytes(8, "little")[: each.size], "little", signed=True)
-        for each in kernel.bindings
-    ]
-
-    def judge(index: int, memory: Memory, usage: Usage) -> Problem | None:
-        use = usage.buffers.get(index)
-        if not use or not use.size or use.bounds is None or not usage.is_settled:
-            return None
-        count = min([items[0], *(values[each] for each in use.bounds)])
-        if count * use.size <= memory.size:
-            return None
-        each = 0 if memory.size % count else memory.size // count
-        if not memory.size % use.size and not (each == 1 or (each and use.size % each)):
-            return None  # the kernel may as well lack a test of its id
-        message = (
-            f"the launch uses {counted(count, 'element')} of {counted(use.size, 'byte')} in {described.describe(index)}"
-            f", but its buffer has {counted(memory.size, 'byte')}, which hold {round(memory.size / use.size, 2):g}"
-        )
-        hint = f": this size leaves {counted(each, 'byte')} for each" * (each == 1 or each > use.size // 2 > 2)
-        help = f"make the buffer with {count * use.size} bytes{hint}"
-        return Problem(message, help, related=[*memory.history(), *giving(call, index, memory)])
-
-    laters = (judged_later(call, partial(judge, i, each), (i, each.size)) for i, each in kernel.memories if each.size)
-    call.later += filter(None, laters)
     return None

@@ -8,7 +8,7 @@ from clinic.host.held import HeldCall
 from clinic.host.problem import LAUNCHES, Problem, failing_with, rule
 from clinic.host.rules.contexts import are_placed
 from clinic.host.rules.platforms import failed_with
-from clinic.host.rules.programs import FROM_CODE, is_unbuilt
+from clinic.host.rules.programs import FROM_CODE, is_unbuilt, misgiven_source
 
 
 def _not_built(program: Program) -> Problem:
@@ -124,7 +124,9 @@ def unknown_kernel_name(call: HeldCall) -> Problem | None:
     names = _kernel_names(program, call)
     if name in names:
         return None
-    if any(name in (parsed.signatures.result() or {}) for parsed in program.build.parsed):
+    if misgiven := misgiven_source(program):
+        help = ": ".join(misgiven)
+    elif any(name in (parsed.signatures.result() or {}) for parsed in program.build.parsed):
         help = f"`{name}` is an ordinary function: define it with `kernel` in front"
     elif near := suggestion(name, names):
         help = f"did you mean `{near}`?"

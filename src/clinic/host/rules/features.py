@@ -24,6 +24,12 @@ def svm_capabilities(device: Device) -> int:
     return device.number("CL_DEVICE_SVM_CAPABILITIES") if device.version >= (2, 0) else 0
 
 
+def shares_all_memory(device: Device) -> bool:
+    """Whether its kernels may use addresses that do not come from `clSVMAlloc`."""
+    has_own_way = "cl_intel_unified_shared_memory" in device.extensions
+    return has_own_way or bool(svm_capabilities(device) & cl.DEVICE_SVM_FINE_GRAIN_SYSTEM)
+
+
 def _has_pipes(device: Device, query: str) -> bool:
     return device.version[0] == 2 or (device.version >= (3, 0) and bool(device.number(query)))
 

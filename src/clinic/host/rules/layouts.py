@@ -148,7 +148,9 @@ def _opening(meeting: _Meeting) -> str:
 def _other_type(meeting: _Meeting, device: Element, how: str) -> Problem:
     scalar = device.scalar
     prefix = {"float": "float", "signed": "int", "unsigned": "uint"}.get(scalar.kind)
-    if not prefix:
+    if "addresses" in how:
+        help = "put all the rows in one flat array, and index it with `row * width + column`"
+    elif not prefix:
         help = f"use the same types on both sides as in `{device.name}`"
     elif meeting.data.is_numpys:
         help = f"use `np.{prefix}{8 * scalar.size}`, or change the kernel's type"

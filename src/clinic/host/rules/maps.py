@@ -3,16 +3,22 @@
 from clinic.api import constants as cl
 from clinic.host.call import Call
 from clinic.host.held import HeldCall
+from clinic.host.memory import Memory
 from clinic.host.problem import Problem, rule
 
 _WRITING = cl.MAP_WRITE | cl.MAP_WRITE_INVALIDATE_REGION
 
 
-def _ranges(call: Call) -> list[range]:
-    """What is mapped, along each axis."""
+def ranges(call: Call, side: str = "") -> list[range]:
+    """What a command takes of a buffer or an image, along each axis. `side` is `src_` or `dst_` for a copy."""
     if "size" in call:
-        return [range(call["offset"], call["offset"] + call["size"])]
-    return [range(start, start + side) for start, side in zip(call.words("origin"), call.words("region"), strict=True)]
+        return [range(start := call[f"{side}offset"], start + call["size"])]
+    pairs = zip(call.words(f"{side}origin"), call.words("region"), strict=True)
+    return [range(start, start + length) for start, length in pairs]
+
+
+def _overlap(ours: list[range], theirs: list[range]) -> bool:
+    return all(max(a.start, b.start) < min(a.stop, b.stop) for a, b in zip(ours, theirs, strict=False))
 
 
 @rule("overlapping-maps", "clEnqueueMap.*", "CL_INVALID_OPERATION")
@@ -30,13 +36,76 @@ def overlapping_maps(call: HeldCall) -> Problem | None:
     if not memory or not call["map_flags"] & _WRITING or (memory.sort == "image" and not memory.descriptor):
         return None
     for earlier in memory.mappings():
-        pairs = zip(_ranges(call), _ranges(earlier), strict=False)
-        if earlier["map_flags"] & _WRITING and all(max(a.start, b.start) < min(a.stop, b.stop) for a, b in pairs):
+        if earlier["map_flags"] & _WRITING and _overlap(ranges(call), ranges(earlier)):
             message = f"a part of this region of the {memory.noun} is mapped for writing already"
             help = "unmap it first, or go on using the earlier pointer"
             related, lost = [(earlier.site, "it was mapped here")], [("unmapping", memory.id)]
             return Problem(message, help, related=related, follows=lost, so="so the region was still mapped here")
     return None
+
+
+@rule("transfer-while-mapped", "clEnqueue(Read|Write|Fill|Copy)(Buffer|Image).*", severity="warning")
+def transfer_while_mapped(call: HeldCall) -> Problem | None:
+    """A command writes to a region that is mapped, or reads one that is mapped for writing.
+
+    The host's pointer may lead to a copy, which reaches the device only with the unmap.
+
+    Bad:
+        float *view = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, 1024, 0, NULL, NULL, &err);
+        view[0] = 1;
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 1024, data, 0, NULL, NULL);
+    Good:
+        float *view = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, 1024, 0, NULL, NULL, &err);
+        view[0] = 1;
+        clEnqueueUnmapMemObject(queue, buffer, view, 0, NULL, NULL);
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 1024, data, 0, NULL, NULL);
+    """
+    for given in call.given if not call.record.blocker and not call.process.region.header.blind else ():
+        memory, side = given.object, given.label[:4] if "Copy" in call.name else ""
+        if not isinstance(memory, Memory) or not memory.slot.mapping or not (memory.size or memory.descriptor):
+            continue
+        writes = side == "dst_" or "Write" in call.name or "Fill" in call.name
+        is_plain = "size" in call or memory.sort == "image"
+        for mapping in memory.mappings():
+            touches = _overlap(ranges(call, side), ranges(mapping)) if is_plain else ranges(mapping) == memory.ranges
+            # Some programs keep pinned memory mapped, and bring it up to date through its own pointer.
+            is_own = call.get("ptr") - call.get("offset") == mapping.record.result - mapping.get("offset")
+            call.is_cacheable &= not is_own
+            if touches and not is_own and (writes or mapping["map_flags"] & _WRITING):
+                purpose = "writing" if mapping["map_flags"] & _WRITING else "reading"
+                message = f"this {'writes' if writes else 'reads'} `{given.label}` while it is mapped for {purpose}"
+                related = [(mapping.site, "it was mapped here")]
+                return Problem(message, "unmap it first", related=related, subject=given.label)
+    return None
+
+
+@rule("read-map-written", "clEnqueueUnmapMemObject", severity="warning")
+def read_map_written(call: HeldCall) -> Problem | None:
+    """The host has changed a region that it mapped only for reading.
+
+    Where the pointer leads to a copy, the change is lost. Clinic compares the start of the first map from each place.
+
+    Bad:
+        float *view = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 1024, 0, NULL, NULL, &err);
+        view[0] = 1;
+        clEnqueueUnmapMemObject(queue, buffer, view, 0, NULL, NULL);
+    Good:
+        float *view = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, 1024, 0, NULL, NULL, &err);
+        view[0] = 1;
+        clEnqueueUnmapMemObject(queue, buffer, view, 0, NULL, NULL);
+    """
+    memory, region = call.memory("memobj"), call.process.region
+    mapping, *others = [*(memory.mappings() if memory else ())] or [None]
+    sequence, before = call.process.sights.views.get(mapping.site, (0, b"")) if mapping else (0, b"")
+    if not memory or not mapping or others or sequence != mapping.record.sequence or region.header.unseen_writes:
+        return None
+    # Any other command may have made the change, and memory that the buffer shares has other names.
+    is_last = region.commands()[-1].sequence == sequence and region.header.threads == 1
+    is_shared = memory.slot.children or memory.is_sub_buffer or memory.flags & cl.MEM_USE_HOST_PTR
+    if not is_last or is_shared or call.process.channel.read(call["mapped_ptr"], len(before)) in (None, before):
+        return None
+    message = "the host has changed this region, which was mapped only for reading"
+    return Problem(message, "add `CL_MAP_WRITE` to the map's flags", related=[(mapping.site, "it was mapped here")])
 
 
 @rule("not-mapped", "clEnqueueUnmapMemObject", "CL_INVALID_VALUE", also=["CL_INVALID_MEM_OBJECT"])

@@ -1,5 +1,8 @@
 """Building, compiling and linking."""
 
+import os
+import re
+
 from clinic.api import codes
 from clinic.api import constants as cl
 from clinic.findings.model import Blame, Detail
@@ -95,6 +98,17 @@ def build_in_progress(call: HeldCall) -> Problem | None:
     return None
 
 
+def misgiven_source(program: Program) -> tuple[str, str] | None:
+    """Why the driver has not seen the source that was meant, and the cure."""
+    start, _, rest = (program.build.source or b"").partition(b"\0")
+    if rest.strip(b"\0 \t\r\n"):
+        help = "leave the NUL out of `lengths`; a file must be UTF-8 or ASCII, not UTF-16"
+        return f"the source has a NUL at byte {len(start)}, and goes on after it", help
+    if re.fullmatch(rb"[^\n;{}()]{1,300}\.(o?cl|clh|clcpp|txt|c|h)", start):
+        return f"the source is the file name `{os.fsdecode(start)}`", "read the file, and pass its text"
+    return None
+
+
 def _logs(program: Program | None, call: HeldCall) -> list[Detail]:
     devices = (call.listed("device_list", Device) or program.devices) if program else []
     logs = {program.log(device): device for device in devices} if program else {}
@@ -158,6 +172,8 @@ def build_failed(call: HeldCall) -> Problem | None:
     details = [Detail("options", build.options)] if build and build.options else []
     details += _logs(program, call)
     related = program.history() if program and call.name != "clLinkProgram" else []
+    if program and (misgiven := misgiven_source(program)):
+        return Problem(*misgiven, related=related, details=details, blame="host")
     blame: Blame = "unknown"
     message, help = "the driver does not build the program", "read the log; `--target` tries another driver"
     refused = None

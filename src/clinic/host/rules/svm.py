@@ -5,7 +5,7 @@ from clinic.findings.words import with_article
 from clinic.host.held import HeldCall
 from clinic.host.memory import HOST_ACCESS
 from clinic.host.problem import Problem, rule
-from clinic.host.rules.features import lacks_feature, svm_capabilities
+from clinic.host.rules.features import lacks_feature, shares_all_memory, svm_capabilities
 from clinic.host.rules.platforms import failed_with
 
 _FOR_BUFFERS = HOST_ACCESS | cl.MEM_USE_HOST_PTR | cl.MEM_ALLOC_HOST_PTR | cl.MEM_COPY_HOST_PTR
@@ -88,6 +88,26 @@ def svm_argument(call: HeldCall) -> Problem | None:
     needed = "local memory" if parameter.kind == "local" else with_article(parameter.kind)
     message = f"{kernel.describe(index)} takes {needed}, but is given an SVM pointer"
     return Problem(message, "check the index, or set this one with `clSetKernelArg`", subject=(kernel.name, index))
+
+
+@rule("host-memory-as-svm", "clSetKernelArgSVMPointer", severity="warning")
+def host_memory_as_svm(call: HeldCall) -> Problem | None:
+    """A kernel is given a pointer from `malloc` or to a variable, and the device shares only what `clSVMAlloc` gives.
+
+    That happens to work on a CPU.
+
+    Bad:
+        clSetKernelArgSVMPointer(kernel, 0, calloc(256, sizeof(float)));
+    Good:
+        clSetKernelArgSVMPointer(kernel, 0, clSVMAlloc(context, CL_MEM_READ_WRITE, 256 * sizeof(float), 0));
+    """
+    if not call.kernel or not call["arg_value"] or lacks_feature(call) or any(map(shares_all_memory, call.devices)):
+        return None
+    room = call.surroundings.room(call["arg_value"])
+    if not room or room.kind not in ("heap", "global", "local") or call.process.region.header.blind:
+        return None
+    message = f"for {call.kernel.describe(call['arg_index'])}, `arg_value` {room.seen_from(call['arg_value'])}"
+    return Problem(f"{message}, which the device does not share", "allocate it with `clSVMAlloc`, or use a buffer")
 
 
 @rule("invalid-execution-info", "clSetKernelExecInfo", "CL_INVALID_VALUE")

@@ -209,8 +209,7 @@ class _Words:
     def image(self) -> Worded:
         entry, site, name = self.entry, self.site, self.object.name
         if entry.fault == Fault.MISUSE:
-            channel = Format(0, entry.a).type_name
-            suffix = "ui" if "UNSIGNED_INT" in channel else "i" if "SIGNED_INT" in channel else "f"
+            channel, suffix = Format(0, entry.a).type_name, Format(0, entry.a).suffix
             right = site.what.partition("_")[0] + f"_image{suffix}"
             return self.said(
                 rules.WRONG_CHANNELS,
