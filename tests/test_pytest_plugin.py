@@ -100,7 +100,8 @@ def test_an_error_fails_its_own_test(suite, options):
 def test_a_kernels_fault_falls_to_the_test_that_launched_it(suite):
     done = suite.write(PROGRAMS / "suites/running.py").run("--clinic-sanitize")
     names = ["test_past_the_end[1]", "test_past_the_end[2]", "test_not_waited_for"]
-    assert verdicts() == dict.fromkeys(names, ("failure", "access-out-of-bounds")), done.stdout
+    foreseen = {"test_held_back": ("failure", "launch-overruns-buffer")}
+    assert verdicts() == dict.fromkeys(names, ("failure", "access-out-of-bounds")) | foreseen, done.stdout
     assert "error[access-out-of-bounds]: work-item 13 " in done.stderr  # of the launch that outlasted its test
 
 

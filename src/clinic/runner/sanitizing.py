@@ -72,6 +72,7 @@ class Sanitizing:
         self._front_end = FrontEnd()  # the run's own is busy with the kernel rules
         self._front_end.warm_up()
         self._kernels: dict[tuple[int, str], bool] = {}
+        self._suppressed: set[str] = set()
 
     def close(self) -> None:
         self._front_end.close()
@@ -95,15 +96,17 @@ class Sanitizing:
 
     def joined(self, found: Found, sanitizer: Sanitizer, writer: Writer, death: Death | None) -> Found:
         sanitizer.close()
-        own = [*sanitizer.overdue.findings(writer), *self._counted(sanitizer.tally).findings(writer)]
+        own = [*sanitizer.overdue.findings(writer), *self._findings(sanitizer.tally, writer)]
         return self._joined(found, own, sanitizer, death)
 
     def joined_so_far(self, found: Found, sanitizer: Sanitizer, writer: Writer, *, waits: bool) -> Found:
-        return self._joined(found, list(self._counted(sanitizer.take(waits=waits)).findings(writer)), sanitizer, None)
+        return self._joined(found, self._findings(sanitizer.take(waits=waits), writer), sanitizer, None)
 
-    def _counted(self, tally: Tally) -> Tally:
+    def _findings(self, tally: Tally, writer: Writer) -> Found:
         self._kernels |= {key: is_whole and self._kernels.get(key, True) for key, is_whole in tally.kernels.items()}
-        return tally
+        found = list(tally.findings(writer))
+        self._suppressed |= tally.suppressed
+        return found
 
     def _joined(self, found: Found, own: Found, sanitizer: Sanitizer, death: Death | None) -> Found:
         kept = Found()
@@ -111,6 +114,8 @@ class Sanitizing:
             if seen := next((each for _, each in own if _absorbs(each, other)), None):
                 if other.location and other.blame == "host":
                     _take_over(seen, other, other.location)
+                continue
+            if other.blame == "unknown" and _FORESEEN.get(other.rule) in self._suppressed:
                 continue
             if other.rule == CRASH.name and death:
                 _reword(other, death, sanitizer)

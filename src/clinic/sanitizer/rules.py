@@ -119,6 +119,7 @@ WRONG_CHANNELS = _rule(
             out[get_global_id(0)] = 255 * read_imagef(image, (int2)(0, 0)).x;
         }
     """,
+    blame="host",
 )
 DIVISION = _rule(
     "zero-divisor",

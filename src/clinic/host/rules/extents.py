@@ -187,7 +187,7 @@ def local_argument_too_small(passed: Passed, use: Use, farthest: Farthest) -> Pr
         f" in {passed.argument}, but is given {counted(passed.size, 'byte')}"
     )
     if group > 1 and not farthest.elements % group:
-        return Problem(message, f"pass {needed}: the size is in bytes, and for all the work-items of a group")
+        return Problem(message, f"the size is in bytes, and for all the work-items of a group: pass {needed}")
     return Problem(message, f"pass {needed}, or correct the kernel's index", blame="unknown")
 
 

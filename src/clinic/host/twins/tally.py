@@ -31,6 +31,7 @@ class Tally:
         self._counts: dict[_Key, int] = {}
         self._unchecked: dict[str, Call] = {}  # by the message
         self.kernels: dict[tuple[int, str], bool] = {}  # whether each has had every check in every launch
+        self.suppressed: set[str] = set()  # the rules of which a comment has hidden a finding
 
     def _source_of(self, launch: Call) -> object:
         kernel = self._process.region.slot(launch.record.ids[1])
@@ -75,7 +76,10 @@ class Tally:
         for key, (launch, found) in self._found.items():
             unit, flaw = launch.twin.expansion.original, found.flaw._replace(repeats=self._counts[key])
             reporter = Reporter(unit.source, writer.kernels.locator(unit, launch.sites))
-            if reporter.is_suppressed(flaw) or (flaw.severity == "note" and key.place in serious):
+            if reporter.is_suppressed(flaw):
+                self.suppressed.add(flaw.rule)
+                continue
+            if flaw.severity == "note" and key.place in serious:
                 continue
             finding = reporter.finding(flaw)
             finding.blame, finding.details = found.blame, list(found.details)
