@@ -43,6 +43,7 @@ WITHOUT_EXAMPLES = {
 ELSEWHERE = {
     "released-then-queried": "intel-cpu",
     "queue-property-unsupported": "rusticl",
+    "polled-without-flush": "rusticl",
     "kernel-limit-exceeded": "intel-cpu",
     "work-group-size-missing": "intel-cpu",
     "image-too-large": "intel-cpu",

@@ -15,6 +15,7 @@ def set_arg(parameters, size, value):
 # the code, the rule, the error that the call returns, and a part of the message
 MISTAKES = [
     ("clFinish((cl_command_queue)0x5a5a5a5a5a5a);", "unknown-handle", -36, "0x5a5a5a5a5a5a"),
+    ("clFinish((cl_command_queue)(long)(int)(long)queue);", "unknown-handle", -36, "lower 32 bits"),
     ("clFinish((cl_command_queue)data);", "unknown-handle", -36, "no command queue"),
     ("clFinish((cl_command_queue)context);", "wrong-handle-kind", -36, "is a context"),
     ("clReleaseKernel((cl_kernel)program);", "wrong-handle-kind", -48, "is a program"),

@@ -12,6 +12,8 @@ QUEUE = "cl_command_queue q = clCreateCommandQueueWithProperties(context, device
 TASK = "clEnqueueTask(q, kernel, 0, NULL, NULL); clFinish(q);"
 GATE = "cl_event gate = clCreateUserEvent(context, &err), after;"
 
+ROUNDS = "for (int i = 0; i < 300; i++)"
+FETCH = "clEnqueueReadBuffer(queue, {}, CL_TRUE, 0, 8, data, 0, NULL, NULL);"
 LEAVE = "clFlush(queue), usleep(200000), exit({});"
 COPIED = """cl_kernel k = kernel_from("kernel void k(global float *a, global float *b) {"
                                      "    b[get_global_id(0)] = a[get_global_id(0)] + 1; }");
@@ -108,8 +110,25 @@ MISTAKES = {
         "leak",
         "for (int i = 0; i < 70; i++) clCreateBuffer(context, 0, 64, 0, 0); clReleaseContext(context);",
     ),
+    "events in one variable": ("leak", "cl_event e;" + ROUNDS + "clEnqueueMarker(queue, &e);" + LEAVE.format(0)),
+    "a buffer for each round": (
+        "leak",
+        ROUNDS + "{" + FRESH.format(0, "NULL") + FETCH.format("m") + "}" + LEAVE.format(0),
+    ),
 }
 LOOK_ALIKES = {
+    "events that are kept": "cl_event e[300];" + ROUNDS + "clEnqueueMarker(queue, e + i);" + LEAVE.format(0),
+    "buffers that are kept": "cl_mem m[300];"
+    + ROUNDS
+    + "{ m[i] = clCreateBuffer(context, 0, 8, 0, 0);"
+    + FETCH.format("m[i]")
+    + "}"
+    + FETCH.format("*m")
+    + LEAVE.format(0),
+    "a read that is left to a callback": "void ignore() {} cl_event e;"
+    + READ.format(0, 8, "data", "&e")
+    + "clSetEventCallback(e, CL_COMPLETE, ignore, NULL);"
+    + LEAVE.format(0),
     "the end of a block": "char *p = malloc(1024);" + READ.format(1, 512, "p + 512", "NULL"),
     "a block that has grown": "char *p = realloc(malloc(16), 1024);" + READ.format(1, 1024, "p", "NULL"),
     "more room than is needed": "clGetDeviceInfo(device, CL_DEVICE_VENDOR_ID, 1 << 16, malloc(8), NULL);",
@@ -234,3 +253,25 @@ def test_a_timeout_says_what_each_thread_was_waiting_for(bench):
     said = only(report).message + " ".join(place.message for place in only(report).related)
     assert (only(report).rule, report.verdict) == ("timed-out", "unknown")
     assert all(words in said for words in ("after 6 s", "clFinish", "clWaitForEvents", "this user event"))
+
+
+ACROSS_QUEUES = (
+    QUEUE.format(0) + "cl_event sent; clEnqueueWriteBuffer(q, buffer, CL_FALSE, 0, 8, data, 0, NULL, &sent);"
+)
+
+
+def test_a_wait_for_a_queue_that_the_driver_holds_back(bench):
+    code = ACROSS_QUEUES + "\nclEnqueueTask(queue, kernel, 1, &sent, NULL);\nclFinish(queue);"
+    finding = only(bench.on("rusticl").c(code))
+    assert (finding.rule, finding.call) == ("endless-wait", "clFinish")
+    assert [finding.location.line - each.location.line for each in finding.related] == [2, 1]
+
+
+@pytest.mark.parametrize(("driver", "flush"), [("rusticl", "clFlush(q);"), ("pocl", "")])
+def test_a_wait_for_another_queue_that_ends(bench, driver, flush):
+    assert_clean(bench.on(driver).c(ACROSS_QUEUES + flush + "clEnqueueTask(queue, kernel, 1, &sent, NULL);"))
+
+
+def test_one_poll_before_other_work(bench):
+    poll = "clGetEventInfo(sent, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &(cl_int){0}, NULL);"
+    assert_clean(bench.on("rusticl").c(ACROSS_QUEUES + poll + "sleep(3);" + poll + "clFinish(q);"))

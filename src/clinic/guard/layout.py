@@ -128,7 +128,7 @@ class Record(Structure):
         ("room", c_uint64),  # from that pointer to the end of what the allocator gave
         ("blocker", c_uint64),  # the id of a user event without a status that it has to wait for
         ("unordered", c_uint64),  # two bits for each of its buffers: the accesses that nothing orders before it
-        ("unflushed", c_uint64),  # the id of an event with a callback whose command has not been flushed
+        ("unflushed", c_uint64),  # the id of an event that it depends on, whose command has not been flushed
     )
 
 

@@ -51,6 +51,11 @@ class Call:
         """Of a call that has returned. `clSVMAlloc` has no status."""
         return bool(self.status) or (self.name == "clSVMAlloc" and not self.record.result)
 
+    @property
+    def blocks(self) -> bool:
+        """Whether it is a transfer or a map that was asked to."""
+        return any(self[each.name] for each in self.function.parameters if each.role == Role.BLOCKING)
+
     def count_of(self, parameter: Parameter) -> tuple[str, int]:
         """The name and the value of the count that goes with a list."""
         return self.function.parameters[parameter.link].name, self._arguments[parameter.link]

@@ -25,6 +25,7 @@ class Process:
         self, pid: int, channel: Channel, region: SharedRegion, front_end: FrontEnd, rules: frozenset[str]
     ) -> None:
         self.rules = rules
+        self.polls_in_vain = False  # no other thread has run for a while; the watchdog says
         self.pid = pid
         self.channel = channel
         self.region = region

@@ -24,7 +24,7 @@ static void let_go(Callback *callback, int users, int unpin) {
 }
 
 static void on_event(word event, int32_t status, Callback *callback) {
-    region->header.last_sync = region->header.last_wait = region->header.sequence;
+    region->header.last_wait = region->header.sequence;
     tables->all_ended = tables->numbered;
     thread.entered = 0;
     thread.callbacks++;

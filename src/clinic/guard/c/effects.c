@@ -142,7 +142,8 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);
     if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence, note_wait(call);
-    if (function->traits & TRAIT_WAITING && function->action != ACTION_RELEASE) header->last_sync = header->sequence;
+    if ((function->traits & TRAIT_WAITING && function->action != ACTION_RELEASE) || function->action == ACTION_ON_EVENT)
+        header->last_sync = header->sequence;
     if (function->action == ACTION_LAUNCH) thread.launches++;
     if (call->status) return;
     Past past = {0};

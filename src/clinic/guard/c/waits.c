@@ -1,4 +1,6 @@
 /* What commands and threads wait for. All under the table lock. */
+#include <time.h>
+
 #include "guard.h"
 
 static Slot *unset_user_event(word id) {
@@ -17,11 +19,18 @@ Slot *listed_event(const Record *call, int at, word index) {
     return peek(&handle, (word *)call->arguments[at] + index, 8) ? find_object(handle) : NULL;
 }
 
-/* Notes the user event that holds a call back, and for a wait, a callback that may never be sent on its way. */
+static int is_unflushed(const Slot *event) {
+    const Slot *queue = event ? object_by_id(event->parent) : NULL;
+    if (!queue || queue->kind != KIND_QUEUE || !queue->references) return 0;
+    return event->made.sequence > queue->flushed && event->made.sequence > queue->drained;
+}
+
+/* Notes the user event that holds a call back, and a command that it needs but that may never be sent on its way. */
 word wait_token(Record *call) {
     const Function *function = &functions[call->function];
     call->blocker = call->unflushed = 0;
-    if (!region->header.has_user_events) return 0;
+    if (call->function == F_clGetEventInfo && is_unflushed(object_by_id(call->ids[0]))) return time(NULL); /* held once a second */
+    if (!region->header.has_user_events && tables->queues < 2) return 0;
     Slot *queue = object_by_id(call->ids[0]), *event;
     int at = list_position(function), is_for_user = 0;
     if (queue && queue->kind == KIND_QUEUE && unset_user_event(queue->blocker)) call->blocker = queue->blocker;
@@ -30,14 +39,12 @@ word wait_token(Record *call) {
         is_for_user |= event->made.function == F_clCreateUserEvent;
         if (unset_user_event(event->id)) call->blocker = event->id;
         else if (unset_user_event(event->blocker)) call->blocker = event->blocker;
+        if (function->traits & TRAIT_COMMAND && event->parent != call->ids[0] && is_unflushed(event)) call->unflushed = event->id;
         queue = call->function == F_clWaitForEvents ? object_by_id(event->parent) : NULL;
         if (queue) queue->flushed = call->sequence;
     }
     event = call->function == F_clWaitForEvents && is_for_user ? object_by_id(tables->last_callback) : NULL;
-    queue = event ? object_by_id(event->parent) : NULL;
-    if (!queue || queue->kind != KIND_QUEUE || !queue->references) return 0;
-    if (event->made.sequence > queue->flushed && event->made.sequence > queue->drained) call->unflushed = event->id;
-    return call->unflushed;
+    return is_unflushed(event) ? call->unflushed = event->id : 0;
 }
 
 void note_waiting(const Record *call) {

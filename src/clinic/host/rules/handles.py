@@ -12,6 +12,7 @@ from clinic.host.memory import Memory
 from clinic.host.objects import Object
 from clinic.host.problem import Problem, rule
 
+_LOWER_HALF = 0xFFFFFFFF
 _ERRORS = {
     Kind.PLATFORM: "CL_INVALID_PLATFORM",
     Kind.DEVICE: "CL_INVALID_DEVICE",
@@ -91,6 +92,14 @@ def pointed_to(call: HeldCall, address: int) -> Object | None:
     return found if found and not found.is_dead else None
 
 
+def _cut_short(call: HeldCall, given: Given) -> Object | None:
+    """The live object whose handle would be this one after a passage through an `int`."""
+    if given.handle >> 32 not in (0, _LOWER_HALF):
+        return None
+    slots = (each for each in call.process.region.held_slots() if each.kind == given.kind)
+    return next((call.view(each.id) for each in slots if not (each.handle ^ given.handle) & _LOWER_HALF), None)
+
+
 @rule("null-handle", _has_handles, also=_CODES, codes=_codes)
 def null_handle(call: HeldCall) -> Problem | None:
     """A handle is NULL.
@@ -132,6 +141,11 @@ def unknown_handle(call: HeldCall) -> Problem | None:
             inner = pointed_to(call, given.handle)
             if inner and inner.kind == given.kind:
                 return _problem(given, f"{message} but the address of one", "pass the handle itself, without `&`")
+            if whole := _cut_short(call, given):
+                help = "keep it in no `int`, and see that the function which made it is declared: without that"
+                help += " C takes it to return one, and a low `CL_TARGET_OPENCL_VERSION` hides the newer functions"
+                problem = _problem(given, f"{message} but the lower 32 bits of one", help)
+                return problem._replace(related=whole.history())
             help = "it was never set, was overwritten, or was released long ago"
             if given.parameter.role == Role.IMAGE_DESCRIPTOR:
                 help = "zero the whole `cl_image_desc` before you fill it in"

@@ -1,9 +1,11 @@
 """Threads that get in each other's way, and waits that may never end."""
 
+from clinic.api import constants as cl
 from clinic.host.call import Site
 from clinic.host.held import HeldCall
 from clinic.host.objects import Queue
 from clinic.host.problem import LAUNCHES, Problem, rule
+from clinic.host.watchdog import unflushed_queue
 
 
 @rule("kernel-shared-by-threads", LAUNCHES, severity="warning")
@@ -77,6 +79,38 @@ def wait_without_flush(call: HeldCall) -> Problem | None:
     message = "this waits for a user event, while a command with a callback has not been flushed"
     related = [(event.made.site, "that command was enqueued here")]
     return Problem(message, "call `clFlush` on its queue before waiting", related=related)
+
+
+@rule("polled-without-flush", "clGetEventInfo", severity="warning")
+def polled_without_flush(call: HeldCall) -> Problem | None:
+    """The program polls the status of a command that the driver holds back, since its queue was never flushed.
+
+    Asking for a status flushes nothing. After two seconds in which none of the driver's threads has run, Clinic flushes
+    the queue, as a driver may at any time, and the program goes on.
+
+    Bad:
+        cl_event done;
+        cl_int status = CL_QUEUED;
+        clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof data, data, 0, NULL, &done);
+        while (status > CL_COMPLETE) clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &status, NULL);
+    Good:
+        cl_event done;
+        cl_int status = CL_QUEUED;
+        clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof data, data, 0, NULL, &done);
+        clFlush(queue);
+        while (status > CL_COMPLETE) clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &status, NULL);
+    """
+    process, event = call.process, call.view(call.record.ids[0])
+    if not process.polls_in_vain or not event or event.slot.blocker:
+        return None
+    status, queue = process.query("CL_EVENT_COMMAND_EXECUTION_STATUS", event.handle), unflushed_queue(event)
+    if not queue or not event.made or not status or status[0] != cl.QUEUED:
+        return None
+    process.channel.invoke("clFlush", queue.handle)
+    call.is_cacheable = process.polls_in_vain = False
+    message = "this polls a command that the driver does not start, since its queue was never flushed"
+    help = "call `clFlush` on the queue before the loop; Clinic has done that for this run, which would else hang"
+    return Problem(message, help, related=[(event.made.site, "that command was enqueued here")])
 
 
 @rule("used-after-fork", lambda function: function.is_command, severity="warning")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from clinic.api import constants as cl
 from clinic.api.functions import Function
-from clinic.api.types import Role
 from clinic.findings.rules import Rule, register
 from clinic.host.call import Call
 from clinic.host.held import HeldCall
@@ -36,10 +35,6 @@ NEVER_AWAITED = register(
         """,
     )
 )
-
-
-def blocks(call: Call) -> bool:
-    return any(call[each.name] for each in call.function.parameters if each.role == Role.BLOCKING)
 
 
 def unawaited(process: Process) -> Iterator[tuple[Call, Problem]]:
@@ -111,7 +106,7 @@ def blocking_in_callback(call: HeldCall) -> Problem | None:
         clSetEventCallback(done, CL_COMPLETE, fetch, NULL);
         clSetUserEventStatus(done, CL_COMPLETE);
     """
-    if not call.record.in_callback or (call.function.is_command and not blocks(call)):
+    if not call.record.in_callback or (call.function.is_command and not call.blocks):
         return None
     help = "enqueue without blocking and call `clFlush`, or hand the work to a thread of your own"
     return Problem(f"`{call.name}` waits inside an event's callback, which may never end", help)

@@ -42,8 +42,7 @@ class Sanitizer:
 
     def follows(self, call: Call) -> bool:
         """Whether `after` is needed."""
-        blocks = any(call[each.name] for each in call.function.parameters if each.type == "blocking")
-        is_wait = (blocks or call.name in _WAITS) and self._has_pending
+        is_wait = (call.blocks or call.name in _WAITS) and self._has_pending
         return is_wait or call.name in ("clSVMAlloc", "clCloneKernel") or call.name.startswith("clRelease")
 
     @property
