@@ -19,9 +19,9 @@ ENVIRONMENT = os.environ | {"OCL_ICD_VENDORS": "pocl.icd", "PYOPENCL_TEST": "0:0
 PROGRAMS = [
     (["clinfo"], 9),
     (["hashcat", "-I"], 9),
-    (["clblast_test_xaxpy"], 5),
-    (["clblast_test_xdot"], 5),
-    (["clblast_test_xgemv"], 3),
+    (["clblast_test_xaxpy"], 21),
+    (["clblast_test_xdot"], 21),
+    (["clblast_test_xgemv"], 9),
     (["clpeak"], 1),
 ]
 
@@ -80,7 +80,7 @@ def outcome(done):
 
 def programs(report, pyopencl_tests):
     pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:warnings"]
-    counts = {"test_wrapper.py": 3, "test_array.py": 1} if pyopencl_tests else {}
+    counts = {"test_wrapper.py": 7, "test_array.py": 1} if pyopencl_tests else {}
     suites = [([*pytest, pyopencl_tests / name], count) for name, count in counts.items()]
     for command, count in PROGRAMS + suites:
         name = Path(command[-1]).name if command[0] == sys.executable else " ".join(command)
