@@ -34,6 +34,7 @@ class Sanitizer:
         self._taken_at = 0
         self.is_at_work = False  # on a twin, so that a crash now is not the program's
         self._process = process
+        self.rules = process.rules  # those that are on; a test may switch some off
         self._checks = checks
         self._instrumenter = Instrumenter(front_end, trial)
         self._arguments = Arguments()
