@@ -1,0 +1,43 @@
+"""What the program would have inherited from the user's shell, had Python not changed it when Clinic started.
+
+Python ignores SIGPIPE and SIGXFSZ before any of Clinic's code runs, and keeps no record of how they were. So the
+`clinic` command is a small launcher (`launcher.c`), which notes that in a variable and then starts Python.
+"""
+
+import os
+import signal
+from pathlib import Path
+
+_IGNORED_VARIABLE = "CLINIC_IGNORED_SIGNALS"  # their numbers, with spaces between them
+_BLOCKED_VARIABLE = "CLINIC_BLOCKED_SIGINT"  # set if it was the launcher that blocked SIGINT
+
+_ignored: set[int] = set()
+
+
+def take_over_from_launcher() -> None:
+    """Call this first in the command. It raises `KeyboardInterrupt` for a Ctrl-C that came while Python started."""
+    _ignored.update(map(int, os.environ.pop(_IGNORED_VARIABLE, "").split()))
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # then the kernel would discard each child's exit status
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        _ignored.add(signal.SIGCHLD)
+    if os.environ.pop(_BLOCKED_VARIABLE, None):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def signals_to_ignore() -> set[int]:
+    """Those that the program is to start with ignored, and that `subprocess` would not pass on so."""
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # by the caller of `clinic.run`
+        return _ignored | {signal.SIGCHLD}
+    return set(_ignored)
+
+
+def users_environment() -> dict[str, str]:
+    """This process's environment, without the `LC_CTYPE` that Python sets when it starts in the C locale (PEP 538)."""
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")  # as it was when the process started
+    original = [entry.removeprefix("LC_CTYPE=") for entry in entries if entry.startswith("LC_CTYPE=")]
+    environment = dict(os.environ)
+    if original:
+        environment["LC_CTYPE"] = original[0]
+    else:
+        environment.pop("LC_CTYPE", None)
+    return environment
