@@ -8,4 +8,6 @@ LIBRARY = Path(__file__).with_name("libclinic-guard.so")
 SOCKET_VARIABLE = "CLINIC_SOCKET"
 # For `--trace`, the number of calls that the guard notes in each process.
 TRACE_VARIABLE = "CLINIC_TRACE"
+# Set for `--sanitize`, which the guard has to know before the drivers start their threads.
+SANITIZE_VARIABLE = "CLINIC_SANITIZE"
 TRACE_LIMIT, MOST_TRACED = 500_000, 20_000_000

@@ -10,7 +10,7 @@ from clinic.api import codes, constants, extensions
 from clinic.api.functions import FUNCTIONS, Function
 from clinic.api.queries import QUERIES
 from clinic.api.types import TYPES, Kind, Role
-from clinic.guard import SOCKET_VARIABLE, TRACE_VARIABLE, layout
+from clinic.guard import SANITIZE_VARIABLE, SOCKET_VARIABLE, TRACE_VARIABLE, layout
 
 # What the guard does for a function beyond what its parameters' roles say. The first pattern that matches wins.
 _ACTIONS = {
@@ -60,6 +60,7 @@ def _layout() -> Iterator[str]:
     yield "#include <stdint.h>"
     yield f'#define SOCKET_VARIABLE "{SOCKET_VARIABLE}"'
     yield f'#define TRACE_VARIABLE "{TRACE_VARIABLE}"'
+    yield f'#define SANITIZE_VARIABLE "{SANITIZE_VARIABLE}"'
     numbers = {name: each.value for name, each in (codes.BY_NAME | QUERIES).items() if name.startswith("CL_")}
     for name, number in (numbers | constants.VALUES).items():
         yield f"#ifndef {name}\n#define {name} ({number}l)\n#endif"

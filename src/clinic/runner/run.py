@@ -12,7 +12,7 @@ from clinic.errors import ClinicError
 from clinic.findings.baseline import Baseline
 from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
-from clinic.guard import MOST_TRACED, TRACE_LIMIT
+from clinic.guard import MOST_TRACED, SANITIZE_VARIABLE, TRACE_LIMIT
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner.child import relaying
 from clinic.runner.environment import prepare
@@ -142,6 +142,8 @@ def run(
             )
             front_end = stack.enter_context(closing(FrontEnd()))
             setting = prepare(keeper, base, chosen, trace_limit if tracing else 0)
+            if checks:
+                setting.variables[SANITIZE_VARIABLE] = "1"
             listener.bind(str(setting.socket))
             listener.listen(socket.SOMAXCONN)
             adopt = stack.enter_context(relaying())

@@ -147,6 +147,7 @@ static void call_driver(Record *call, Real real, word *arguments, word caller) {
 static void load_drivers(Record *call, Real real) {
     uint32_t count;
     call->phase = PHASE_IN_DRIVER;
+    thread.entered = F_clGetPlatformIDs + 1;
     invoke(real, (word[MAX_ARGUMENTS]){0, 0, (word)&count});
     call->phase = PHASE_CHECKING;
 }

@@ -100,6 +100,7 @@ static int serve_invoke(const Message *request, word *arguments, word caller) {
             *(word *)arguments[2] += (word)scratch - SCRATCH;
         use_stand_in(request->a, arguments);
         thread.depth++;
+        thread.entered = request->a + 1;
         /* A twin's launch takes the place of the held one. */
         int is_twin = thread.moment && thread.moment->call.function == request->a && functions[request->a].action == ACTION_LAUNCH;
         result = is_twin ? invoke_traced(request->a, real, arguments, caller) : invoke_disguised(request->a, real, arguments);
