@@ -13,11 +13,14 @@ class GuardHook(BuildHookInterface):
             return
         sys.path.insert(0, str(Path(self.root, "src")))
         from clinic.guard import LIBRARY
-        from clinic.guard.build import compile_guard, compile_recorder
+        from clinic.guard.build import compile_guard, compile_library, compile_recorder
+        from clinic.targets.embedded import CPU_LIBRARY
         from clinic.workers import RECORDER
 
         compile_guard(LIBRARY)
         compile_recorder(RECORDER)
-        build_data["artifacts"] += [f"src/clinic/guard/{LIBRARY.name}", f"src/clinic/workers/{RECORDER.name}"]
+        compile_library(CPU_LIBRARY, "-fvisibility=default", LIBRARY.parent / "c" / "embedded_cpu.c")
+        libraries = (LIBRARY, RECORDER, CPU_LIBRARY)
+        build_data["artifacts"] += [f"src/clinic/{library.parent.name}/{library.name}" for library in libraries]
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")

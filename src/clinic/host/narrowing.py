@@ -1,11 +1,11 @@
 """Makes a program see one driver, or one device of it.
 
-The environment already tells the loader to load no other, but the one in PyOpenCL's wheel adds the embedded PoCL
-regardless, and no loader can hide a device. So these calls are answered in the loader's place.
+The environment already tells the loader to load no other, but the one in PyOpenCL's wheel adds the drivers that
+are installed beside it regardless, and no loader can hide a device. So these calls are answered in the loader's place.
 """
 
-import os
 import struct
+from pathlib import Path
 
 from clinic.api import codes
 from clinic.api import constants as cl
@@ -13,7 +13,7 @@ from clinic.api.types import Kind
 from clinic.guard.channel import packed, signed, words
 from clinic.guard.layout import SCRATCH
 from clinic.host.held import HeldCall
-from clinic.targets.drivers import Target, driver_of
+from clinic.targets.drivers import Target
 
 _ROOM = 256
 _NO_DEVICE = codes.BY_NAME["CL_DEVICE_NOT_FOUND"].value
@@ -40,12 +40,12 @@ def platforms(call: HeldCall) -> dict[int, int]:
 
 
 def _chosen_platforms(call: HeldCall, target: Target) -> list[int]:
-    def is_embedded(table: int) -> bool:
-        functions = call.process.channel.read_words(table, 2) or (0, 0)
-        return driver_of(os.path.basename(call.process.channel.module_at(functions[1]))) == "embedded"
+    def is_chosen(table: int) -> bool:
+        library = Path(call.process.channel.module_at(table))
+        is_pyopencls = library.parent.parts[-2:] == ("pyopencl", ".libs")
+        return not is_pyopencls or library.name == Path(target.driver.library).name
 
-    wants_embedded = target.driver.name == "embedded"
-    return [handle for handle, table in platforms(call).items() if is_embedded(table) == wants_embedded]
+    return [handle for handle, table in platforms(call).items() if is_chosen(table)]
 
 
 def _chosen_devices(call: HeldCall, target: Target, platform: int) -> list[int]:

@@ -30,9 +30,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
             from clinic.pytest_plugin.outside import run_again
 
             raise SystemExit(run_again(early_config, sanitize=sanitize))
-        from clinic.pytest_plugin.inside import Checker
+        if os.environ["CLINIC_SOCKET"]:  # it is empty where Clinic could not attach, which the run reports
+            from clinic.pytest_plugin.inside import Checker
 
-        early_config.pluginmanager.register(Checker(sanitize=sanitize), "clinic-checker")
+            early_config.pluginmanager.register(Checker(sanitize=sanitize), "clinic-checker")
     yield
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import clinic.runner.driver_notes
 import clinic.sanitizer.rules
 import clinic.triager.rules  # noqa: F401  (it registers the rules)
 from clinic.findings.model import Detail, Finding, Report
@@ -197,16 +198,18 @@ class Gathering:
             self.has_main |= is_main
             self.is_complete &= not (is_running or header.skipped)
 
-    def _remarks(self) -> Iterator[Finding]:
+    def _remarks(self, setting: Setting) -> Iterator[Finding]:
         """On the run as a whole."""
         if not self.is_complete:
             help = "keep the process that Clinic starts alive until its children end, and leave its descriptors open"
             yield verdict.note(verdict.UNCHECKED, "some OpenCL calls may have gone unchecked", help)
-        if not self.calls:
+        if setting.unchecked and not self.calls:
+            yield setting.unchecked
+        elif not self.calls:
             help = "if it does use OpenCL, it may be linked statically, or a wrapper may be clearing `LD_PRELOAD`"
             help = "it may have failed before it got that far; see what it has printed" if self.status > 0 else help
             yield verdict.note(verdict.NO_CALLS, "the program made no OpenCL call that Clinic saw", help)
-        if -self.status in postmortem.CRASHES and not self.has_main:
+        if -self.status in postmortem.CRASHES and not self.has_main and not setting.unchecked:
             message = f"the program crashed with {postmortem.signal_name(-self.status)}, without having called OpenCL"
             yield verdict.note(postmortem.CRASH, message, "a debugger would show more")
 
@@ -224,14 +227,14 @@ class Gathering:
         findings += [(note.message, note) for note in self._trace.notes] if self._trace else []
         if self.timeout:
             self._note_timeout(self.timeout)
-        if setting.is_fallback and self.calls:
-            message = "no OpenCL driver is installed, so the program ran on Clinic's embedded PoCL, on the CPU"
-            findings.insert(0, (None, verdict.note(verdict.EMBEDDED, message)))
-        findings += ((None, remark) for remark in self._remarks())
+        findings[:0] = ((note.message, note) for note in setting.notes)
+        findings += ((None, remark) for remark in self._remarks(setting))
         is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
         wanted = verdict.merged([(subject, finding) for subject, finding in findings if sieve.wants(finding)])
         status = self.status if self.status >= 0 else 128 - self.status
         report = verdict.report(sieve.known.new(wanted), status, self.calls, is_complete=is_complete)
+        if setting.unchecked and not self.calls:
+            report.summary = "the program ran unchecked" + f", and ended with status {status}" * bool(status)
         if self._sanitizing:
             self._sanitizing.qualify(report)
         if triaged := self._triaged:

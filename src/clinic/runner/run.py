@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
@@ -13,15 +12,14 @@ from clinic.findings.baseline import Baseline
 from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
 from clinic.guard import MOST_TRACED, SANITIZE_VARIABLE, TRACE_LIMIT
-from clinic.kernel.frontend import FrontEnd
+from clinic.runner.attaching import attached
 from clinic.runner.child import relaying
-from clinic.runner.environment import prepare
 from clinic.runner.sieve import Sieve
 from clinic.runner.wishes import Wishes
 from clinic.sanitizer.model import chosen_checks
 from clinic.settings import Project
 from clinic.targets.drivers import find_target
-from clinic.workers.keeper import Keeper
+from clinic.targets.loaders import program_file
 
 if TYPE_CHECKING:
     from clinic.runner.healing import Healer
@@ -127,7 +125,8 @@ def run(
     if subprocess.PIPE in (stdin, stdout, stderr):
         raise ClinicError("nothing would serve a pipe while the program runs: pass a file")
     base = os.environ if env is None else env
-    chosen = find_target(target, base) if target else None
+    program = program_file(command[0], base, cwd)
+    chosen = find_target(target, base, program) if target else None
     project = project or Project()
     ignore = [*(name for name in project.ignore if name not in select), *ignore]
     rules = _rules(select or project.select, ignore) if select or project.select or ignore else None
@@ -136,29 +135,23 @@ def run(
     known = Baseline(baseline or project.baseline, update=update_baseline)
     with _tracing(trace, trace_limit) as tracing:
         with ExitStack() as stack:
-            keeper, listener = (
-                stack.enter_context(closing(Keeper())),
-                stack.enter_context(socket.socket(socket.AF_UNIX)),
-            )
-            front_end = stack.enter_context(closing(FrontEnd()))
-            setting = prepare(keeper, base, chosen, trace_limit if tracing else 0)
-            if checks:
+            setting, attachment = stack.enter_context(attached(base, program, chosen, trace_limit if tracing else 0))
+            if checks and attachment:
                 setting.variables[SANITIZE_VARIABLE] = "1"
-            listener.bind(str(setting.socket))
-            listener.listen(socket.SOMAXCONN)
             adopt = stack.enter_context(relaying())
             adopt(child := _started(command, env=setting.variables, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr))
-            front_end.warm_up()
+            if attachment:
+                attachment.front_end.warm_up()
             if tracing:
                 tracing.begin(child.pid, [os.fspath(word) for word in command])
             from clinic.runner.gathering import Gathering  # the rules load while the program does
 
             sieve = Sieve(_rules((), ()) if rules is None else rules, known, project, select)
-            state = Gathering(child.pid, setting, on_break, checks, base, sieve, tracing)
+            state = Gathering(child.pid, setting, on_break, checks if attachment else frozenset(), base, sieve, tracing)
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
-            supervisor = state.supervise(
-                listener, front_end, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
+            supervisor = attachment and state.supervise(
+                *attachment, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
             )
             try:
                 state.status = child.wait(timeout)
@@ -169,7 +162,8 @@ def run(
                 state.ended.set()
                 if healer:
                     healer.close()
-                supervisor.close()
+                if supervisor:
+                    supervisor.close()
                 state.close()
         if healer:
             state.add(healer.findings, next(iter(healer.reports), None))

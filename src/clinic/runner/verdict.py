@@ -22,7 +22,7 @@ EMBEDDED = register(
         "embedded-driver",
         "note",
         "unknown",
-        """No OpenCL driver is installed, so the program ran on the PoCL that comes with Clinic, on the CPU.""",
+        """The program found no OpenCL driver, so it ran on the PoCL that comes with Clinic, on the CPU.""",
     )
 )
 UNCHECKED = register(
@@ -33,7 +33,8 @@ UNCHECKED = register(
         """Some of the program's calls went to the driver unchecked.
 
         A process outlived the program that Clinic started, closed the guard's descriptor, or waited more than ten
-        seconds for its turn while another thread was being checked.
+        seconds for its turn while another thread was being checked. Or Clinic could not attach to the program at all,
+        and the note says why.
         """,
     )
 )

@@ -8,7 +8,7 @@ from clinic.errors import ClinicError
 from clinic.findings.rules import suggestion
 from clinic.targets.clang import BARE, FAMILIES, ClangCompiler, installed_clangs, libclc
 from clinic.targets.driver_compiler import DriverCompiler
-from clinic.targets.drivers import all_listings, find_target
+from clinic.targets.drivers import FIRST, all_listings, find_target
 from clinic.targets.model import Broken, Compiler, Settings
 from clinic.targets.ocloc import OclocCompiler
 from clinic.targets.products import PRODUCTS, target_of
@@ -87,8 +87,9 @@ def is_offline(name: str) -> bool:
 def resolve(name: str, settings: Settings) -> list[Compiler]:
     """One compiler, or several for a sweep. Raises `ClinicError` if there is no such target."""
     base, _, wanted = name.removesuffix(BARE).partition("@")
+    driver = base.partition(":")[0]
     listings = {listing.driver.name: listing for listing in all_listings(settings.environment)}
-    if base.partition(":")[0] in listings:
+    if {driver, driver.removesuffix(FIRST)} & listings.keys():
         target = find_target(name, settings.environment)
         return [DriverCompiler(listings[target.driver.name], target.device or 0, settings)]
     base = target_of(base) or base

@@ -11,6 +11,7 @@ from clinic.findings.model import Figures
 from clinic.kernel.model import Dialect
 from clinic.targets import failures, listings, quirks
 from clinic.targets.drivers import Listing, driver_of
+from clinic.targets.embedded import CPU_CHOSEN, CPU_DETECTED
 from clinic.targets.loading import why_not
 from clinic.targets.model import About, Argument, Broken, Compiler, Job, Launch, Outcome, Run, Settings
 from clinic.workers.deaths import Death
@@ -40,6 +41,8 @@ def description(device: dict[str, Any]) -> str:
     platform, version, name = (
         device.get(f"CL_{each}", "?") for each in ("PLATFORM_NAME", "DRIVER_VERSION", "DEVICE_NAME")
     )
+    if CPU_CHOSEN in device:
+        name += f" (Clinic changed its target CPU from {device[CPU_DETECTED]} to {device[CPU_CHOSEN]})"
     return f"{platform} {version} on {name}"
 
 

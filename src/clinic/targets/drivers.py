@@ -1,7 +1,6 @@
 """Finds the installed drivers as the ICD loaders do, without loading any."""
 
 import codecs
-import ctypes
 import importlib.util
 import itertools
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clinic.errors import ClinicError
+from clinic.targets.loaders import built_in_folder, default_loader, environment_loaders, programs_loader
 
 # A driver's short name, by the names of its libraries.
 _LIBRARIES = {
@@ -29,6 +29,7 @@ _LIBRARIES = {
 _UNLISTED = {"oclgrind": "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "intel-cpu": f"{sys.prefix}/lib/libintelocl.so"}
 _VENDORS = "/etc/OpenCL/vendors"
 _LONGEST_PATH = 4096
+FIRST = "-1"  # `pocl-1` is the first that is listed, whichever the program would find
 
 
 class Driver(NamedTuple):
@@ -45,6 +46,7 @@ class Listing(NamedTuple):
 class Target(NamedTuple):
     driver: Driver
     device: int | None  # None for all of them
+    is_exact: bool = False  # its name tells it from other copies of the driver, as `pocl-2` does
 
 
 def driver_of(library: str) -> str | None:
@@ -59,11 +61,11 @@ def bundled_library(pattern: str) -> Path | None:
 
 
 def has_loader() -> bool:
-    try:
-        ctypes.CDLL("libOpenCL.so.1")  # a loader opens no driver until it is called
-    except OSError:
-        return False
-    return True
+    return default_loader() is not None
+
+
+def is_same_library(one: str, other: str) -> bool:
+    return one == other or ("/" in one and "/" in other and os.path.realpath(one) == os.path.realpath(other))
 
 
 def embedded_driver() -> Driver | None:
@@ -76,8 +78,8 @@ def vendors_folder(environment: Mapping[str, str]) -> str:
     return environment.get("OCL_ICD_VENDORS") or environment.get("OPENCL_VENDOR_PATH") or _VENDORS
 
 
-def _listed(environment: Mapping[str, str]) -> Iterator[Listing]:
-    """Each library that the loaders would try."""
+def _listed(environment: Mapping[str, str], loader: Path | None) -> Iterator[Listing]:
+    """Each library that this loader would try, or without one, that the usual loaders would."""
 
     def listing(library: str, source: str, flaw: str = "") -> Listing:
         own = Path(source if source.endswith(".icd") else library).name.split(".")[0].removeprefix("lib")
@@ -86,7 +88,8 @@ def _listed(environment: Mapping[str, str]) -> Iterator[Listing]:
     yield from (
         listing(name, "OCL_ICD_FILENAMES") for name in environment.get("OCL_ICD_FILENAMES", "").split(":") if name
     )
-    default, chosen = Path(environment.get("OPENCL_VENDOR_PATH") or _VENDORS), vendors_folder(environment)
+    default = Path(environment.get("OPENCL_VENDOR_PATH") or (loader and built_in_folder(loader)) or _VENDORS)
+    chosen = environment.get("OCL_ICD_VENDORS") or str(default)
     if os.path.isdir(chosen):
         files = sorted(Path(chosen).glob("*.icd"))
     elif chosen.endswith(".icd"):
@@ -115,21 +118,26 @@ def _is_there(driver: Driver) -> bool:
     return bool(driver.library) and ("/" not in driver.library or os.path.exists(driver.library))
 
 
-def installed_drivers(environment: Mapping[str, str]) -> list[Driver]:
+def installed_drivers(environment: Mapping[str, str], loader: Path | None = None) -> list[Driver]:
     """A library that is named by a path where there is none does not count."""
     found: dict[str, Driver] = {}
-    for listing in _listed(environment):
+    for listing in _listed(environment, loader):
         if _is_there(listing.driver):
             found.setdefault(listing.driver.name, listing.driver)
     return list(found.values())
 
 
 def all_listings(environment: Mapping[str, str]) -> list[Listing]:
-    """Broken ones too, and those that Clinic finds although no loader does. A second `pocl` is called `pocl-2`."""
+    """Broken ones too, and those that Clinic finds although no loader does.
+
+    An environment's drivers come before the system's. A second `pocl` is called `pocl-2`.
+    """
     found: dict[str, Listing] = {}
-    for listing in sorted(_listed(environment), key=lambda listing: not _is_there(listing.driver)):
+    loaders = [*environment_loaders(environment), None]
+    listed = dict.fromkeys(listing for loader in loaders for listing in _listed(environment, loader))
+    for listing in sorted(listed, key=lambda listing: not _is_there(listing.driver)):
         name, library = listing.driver
-        if not library or all(each.driver.library != library for each in found.values()):
+        if not library or not any(is_same_library(each.driver.library, library) for each in found.values()):
             free = next(each for n in itertools.count(1) if (each := f"{name}-{n}" if n > 1 else name) not in found)
             found[free] = listing._replace(driver=Driver(free, library))
     for driver in (*(Driver(name, path) for name, path in _UNLISTED.items()), embedded_driver()):
@@ -142,6 +150,8 @@ def target_among(name: str, listings: list[Listing], where: str) -> tuple[Listin
     """Also gives the device, if one is named."""
     drivers = {each.driver.name: each for each in listings}
     wanted, colon, device = name.partition(":")
+    if wanted not in drivers and wanted.removesuffix(FIRST) in drivers:
+        wanted = wanted.removesuffix(FIRST)
     if wanted not in drivers:
         raise ClinicError(f"there is no driver `{wanted}` {where}; there are: {', '.join(drivers) or 'none'}")
     if colon and not re.fullmatch(r"[0-9]{1,6}", device):
@@ -149,6 +159,11 @@ def target_among(name: str, listings: list[Listing], where: str) -> tuple[Listin
     return drivers[wanted], int(device) if colon else None
 
 
-def find_target(name: str, environment: Mapping[str, str]) -> Target:
-    listing, device = target_among(name, all_listings(environment), "here")
-    return Target(listing.driver, device)
+def find_target(name: str, environment: Mapping[str, str], program: Path | None = None) -> Target:
+    """A name without a number, such as `pocl`, means the one that `program` finds by itself, if it finds one."""
+    wanted, listings = name.partition(":")[0], all_listings(environment)
+    loader = programs_loader(program, environment) if program else None
+    own = installed_drivers(environment, loader) if loader else []
+    listings += [Listing(driver, "") for driver in own if driver.name == wanted]  # the last of a name counts
+    listing, device = target_among(name, listings, "here")
+    return Target(listing.driver, device, is_exact=wanted != driver_of(listing.driver.library))

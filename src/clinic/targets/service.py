@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from clinic.api import constants as cl
 from clinic.api.images import IMAGE_TYPES
 from clinic.api.queries import QUERIES
+from clinic.targets.embedded import correct_cpu
 from clinic.targets.icd import Platform, Refusal, platforms_of, words
 from clinic.workers.serve import note
 
@@ -30,12 +31,14 @@ class _Open(NamedTuple):
 _devices: list[tuple[Platform, int]] = []
 _open: list[_Open] = []
 _queue: list[int] = []
+_cpu_change: dict[str, str] = {}
 
 
 def load(library: str) -> tuple[str, str]:
     """What is lacking (`library`, `entry`, `platform`, `device` or nothing), and the dynamic linker's words."""
     note("stage load")
     try:
+        _cpu_change.update(correct_cpu(library))
         handles = platforms_of(library)
     except OSError as error:
         return "library", str(error)
@@ -52,7 +55,9 @@ def describe() -> list[dict[str, Any]]:
         return {name: answer for name in asked if (answer := platform.info(name, subject)) is not None}
 
     return [
-        answers(platform, "clGetPlatformInfo", platform.handle) | answers(platform, "clGetDeviceInfo", device)
+        answers(platform, "clGetPlatformInfo", platform.handle)
+        | answers(platform, "clGetDeviceInfo", device)
+        | _cpu_change
         for platform, device in _devices
     ]
 

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "drivers.h"
 #include "guard.h"
 
 Real reals[FUNCTION_COUNT];
@@ -55,6 +56,8 @@ static Real resolve(const char *name, word caller) {
 /* Any loader can serve a call that has an object, since the object leads to its driver. */
 Real real_function(unsigned function, word caller) {
     static __thread struct { word caller; unsigned function; Real real; } last;
+    Real fallback = (Real)fallback_function(function, caller, symbol_in);
+    if (fallback) return fallback;
     if (!(functions[function].traits & TRAIT_ROOT))
         return reals[function] ? reals[function] : (reals[function] = resolve(functions[function].name, caller));
     if (!last.real || last.caller != caller || last.function != function)
@@ -134,6 +137,7 @@ static __attribute__((noinline)) void *look_up(void *library, const char *name, 
         void *next = next_symbol(name);
         return next && !from_loader ? symbol : next;
     }
+    if (symbol && function == F_clGetExtensionFunctionAddress) correct_embedded_cpu(symbol); /* a driver is opened */
     if (!symbol || from_loader) return symbol; /* the loader is asking a driver */
     void *self = library_at((void *)look_up), *ours = self ? real_dlsym()(self, name) : NULL;
     loader = library_at(symbol);
