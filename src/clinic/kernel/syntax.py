@@ -19,7 +19,7 @@ _ATOMS = (K.NAME, K.INTEGER, K.FLOAT, K.STRING, K.CALL, K.PARENTHESES, K.SUBSCRI
 _EMPTY_STATEMENT = 230
 _SEMICOLON = re.compile(rf"(?:\s|{COMMENT})*+;")
 _EFFECTS = re.compile(
-    r"|atom.*|printf|.*barrier|.*fence|vstore.*|write_.*|async.*|wait_.*|.*(group_[^is]|pipe|event|enqueue).*"
+    r"|atom.*|printf|.*barrier|.*fence|vstore.*|write_.*|async.*|wait_.*|(?!get_).*group_.*|.*(pipe|event|enqueue_).*"
 )
 
 
@@ -64,8 +64,13 @@ def plain(node: Node) -> Node:
 
 
 def operand(node: Node) -> str:
-    """Its text, fit to stand beside any operator."""
-    return node.source if uncast(node).kind in _ATOMS or node.source.isidentifier() else f"({node.source})"
+    """Its text, fit to stand beside any operator. A single word is not, if it is a macro such as `#define N 1 + 2`."""
+    return node.source if uncast(node).kind in _ATOMS else f"({node.source})"
+
+
+def assigned(node: Node) -> str:
+    """Its text, fit to follow an `=`."""
+    return operand(node) if uncast(node).operator == "," else node.source
 
 
 def value_type(type_: Type) -> str:
@@ -77,7 +82,12 @@ def value_type(type_: Type) -> str:
 
 def converted(node: Node, type_: Type) -> str:
     """Its text as an operand, with the conversion written out that assigning it to that type would make."""
-    is_same = uncast(node).type.base == type_.base or not (type_.scalar.is_integer or type_.scalar.is_float)
+    own = uncast(node).type
+    if type_.is_pointer:
+        has_elements = own.is_pointer or own.is_array
+        is_same = has_elements and (own.inner.base, own.inner_space) == (type_.inner.base, type_.inner_space)
+    else:
+        is_same = own.base == type_.base or not (type_.scalar.is_integer or type_.scalar.is_float)
     return operand(node) if is_same else f"(({value_type(type_)}){operand(node)})"
 
 
@@ -98,17 +108,22 @@ def is_pure(node: Node) -> bool:
 def has_effect(node: Node) -> bool:
     """Of this node itself."""
     if node.kind != K.CALL:
-        return node.is_assignment or node.kind == K.BLOCK or (is_expression(node) and "volatile" in node.type.canonical)
+        is_volatile = is_expression(node) and "volatile" in node.type.canonical
+        return node.is_assignment or node.kind in (K.BLOCK, K.ASSEMBLY) or is_volatile
     callee = node.tree.callee(node)
     if isinstance(callee, str):
         writes = (each.type.is_pointer and not each.type.inner.is_const for each in node.arguments)
         return bool(_EFFECTS.fullmatch(callee)) or any(writes)
-    nodes = (each for function in reached_from([callee]) for each in function.node.walk())
-    return any(
-        not each.children[0].bare.variable if each.is_assignment else has_effect(each)
-        for each in nodes
-        if each.is_assignment or (each.kind == K.CALL and isinstance(node.tree.callee(each), str))
-    )
+    return any(_is_seen_by_caller(each) for function in reached_from([callee]) for each in function.node.walk())
+
+
+def _is_seen_by_caller(node: Node) -> bool:
+    """Whether this node of a helper has an effect that outlasts the call."""
+    if node.is_assignment:
+        variable = node.children[0].bare.variable
+        return not variable or variable.type.space != "private"
+    is_helper_call = node.kind == K.CALL and not isinstance(node.tree.callee(node), str)
+    return not is_helper_call and has_effect(node)
 
 
 def reads_memory(node: Node) -> bool:
@@ -129,6 +144,7 @@ def statement_before(node: Node) -> Node | None:
         if not above or above.kind in (*LOOPS, K.SIZEOF, K.BLOCK, K.CASE):
             return None
         is_ordered = above.kind in (K.CONDITIONAL, K.DECLARATIONS) or above.operator in ("&&", "||", ",")
+        is_ordered |= above.kind == K.IMPLICIT  # with several children, it is `a ?: b` or the like
         if is_ordered and below is not above.children[0]:
             return None
         path.append(above)
