@@ -26,14 +26,14 @@ import pyopencl as cl
 
 import clinic
 from clinic.findings.rules import RULES
-from clinic.kernel import macros
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Dialect, Unit
-from clinic.kernel.stitching import with_includes
+from clinic.sanitizer.device_macros import PROBE_BYTES, PROBE_KERNEL
 from clinic.sanitizer.expansion import Expansion
 from clinic.sanitizer.instrument import instrument
 from clinic.sanitizer.model import CHECKS, Instrumented, Request
 
+DARKTABLE_OPTIONS = "-cl-fast-relaxed-math -DAMD=1"
 OCLGRIND = {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "OCLGRIND_DATA_RACES": "1"}
 
 
@@ -116,12 +116,18 @@ def darktable(options):
         program = cl.Program(context, source).build(f"-w {given}", cache_dir=False)
         return list(filter(None, program.kernel_names.split(";")))
 
+    def run_probe(source):
+        program = cl.Program(context, source.decode("latin-1")).build(f"-w {DARKTABLE_OPTIONS}", cache_dir=False)
+        queue, answer = cl.CommandQueue(context), bytearray(PROBE_BYTES)
+        buffer = cl.Buffer(context, 0, PROBE_BYTES)
+        cl.Kernel(program, PROBE_KERNEL)(queue, (1,), None, buffer)
+        cl.enqueue_copy(queue, answer, buffer)
+        return bytes(answer)
+
     with closing(FrontEnd()) as front_end:
         for file in sorted(options.darktable.glob("*.cl")):
-            unit = Unit(file.read_bytes(), "-cl-fast-relaxed-math -DAMD=1", str(options.darktable), dialect)
-            whole = with_includes(unit)
-            names = macros.worth_asking(whole.decode("latin-1"), unit)
-            expansion = Expansion.of(unit, macros.as_options(list(names), kernels_of))
+            unit = Unit(file.read_bytes(), DARKTABLE_OPTIONS, str(options.darktable), dialect)
+            expansion = Expansion.of(unit, run_probe)
             for name in kernels_of(file.read_text("latin-1"), f"{unit.options} -I{unit.directory}"):
                 code = front_end.on_tree(
                     instrument, expansion.unit, Request(name, frozenset(CHECKS), None, expansion.start)

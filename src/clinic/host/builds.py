@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from typing import TYPE_CHECKING, NamedTuple
 
 from clinic.findings.model import Finding
@@ -26,6 +27,7 @@ class Parsed:
     def __init__(self, process: Process, unit: Unit, device: Device, sites: list[Site]) -> None:
         self.unit = unit
         self.sites = sites
+        self.built_at = time.time()
         self.device = device.root
         self.device_name = device.name
         self.library = device.library

@@ -36,16 +36,23 @@ def _predefined(unit: Unit) -> list[str]:
     return [f"-D{name}={100 * a + 10 * b}" for name, (a, b) in versions.items()] + [f"-D{name}" for name in flags]
 
 
-def preprocessed(unit: Unit, *, with_lines: bool = False) -> str | None:
-    """None if the preprocessor refuses it, or there is none. In line markers the unit's own source is `<stdin>`."""
+def preprocessed(
+    unit: Unit, *, with_lines: bool = False, definitions: str = "", first_line: int | None = None
+) -> str | None:
+    """None if the preprocessor refuses it, or there is none. In line markers the unit's own source is `<stdin>`.
+
+    `definitions` are directives that come after the options and before the source. With `first_line`, lines are
+    numbered as a compiler would number them; otherwise `#line` is left out, since it leads away from the real place.
+    """
     given = [word for word in words_of(unit.options) if word.startswith(("-D", "-U", "-I")) and word[2:]]
     with closing(Cell(_MEMORY, directory=unit.directory)) as cell:
         source, result, headers = cell.scratch / "source.c", cell.scratch / "result.c", cell.scratch / "headers"
-        source.write_bytes(b'#line 1 "<stdin>"\n' * with_lines + _prepared(unit.source))
+        start = definitions + f'#line {first_line or 1} "<stdin>"\n' * with_lines
+        source.write_bytes(encoded(start) + _prepared(unit.source, keeps_line=bool(first_line)))
         for name, text in unit.headers:
             if (file := Path(os.path.normpath(headers / name))).is_relative_to(headers):
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(_prepared(text))
+                file.write_bytes(_prepared(text, keeps_line=bool(first_line)))
         command = ["cc", "-E", *["-P"] * (not with_lines), "-w", "-undef", "-nostdinc", "-std=c99", *_predefined(unit)]
         command += [f"-I{headers}", *given, "-I.", os.fspath(source), "-o", os.fspath(result)]
         try:
@@ -58,7 +65,8 @@ def preprocessed(unit: Unit, *, with_lines: bool = False) -> str | None:
         return expanded.replace(_UNROLL, "\n" * (not with_lines) + "#pragma unroll")
 
 
-def _prepared(source: bytes) -> bytes:
-    """A `#line` would lead away from where the text really stands."""
-    text = re.sub(r"(?m)^[ \t]*#[ \t]*(?:line[ \t]+)?\d+\b.*", "", decoded(source.removeprefix(codecs.BOM_UTF8)))
+def _prepared(source: bytes, *, keeps_line: bool) -> bytes:
+    text = decoded(source.removeprefix(codecs.BOM_UTF8))
+    if not keeps_line:
+        text = re.sub(r"(?m)^[ \t]*#[ \t]*(?:line[ \t]+\w+|\d+\b).*", "", text)
     return encoded(re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll\b", _UNROLL, text))

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from clinic.kernel.edits import COMMENT, decoded, without_comments
 from clinic.kernel.libclang import BREAK, CONTINUE, RECURSE, Cursor, RawType, Visitor, clang, text
 from clinic.kernel.model import Span, Unit
 from clinic.kernel.options import language_version
@@ -34,6 +35,7 @@ class K:
 _FIRST_EXPRESSION, _REFERENCES, _ATTRIBUTES = 100, range(40, 100), 400
 _TERSE_OUTPUT, _EVALUATED_INTEGER = 17, 1
 _STEPS = ("++", "--")
+_CLOSING = re.compile(rf"(?:\s|{COMMENT})*+\)".encode())
 
 
 class TooDeep(Exception):
@@ -160,7 +162,22 @@ class Node:
         (file, start), (last_file, end) = (
             self.tree.position(at(extent)) for at in (clang.getRangeStart, clang.getRangeEnd)
         )
-        return Span(file, start, end if last_file == file and end > start else start)
+        if last_file != file or end <= start:
+            return Span(file, start, start)
+        content = self.tree.content(file)
+        return Span(file, start, self._past_splats(content, end) if _CLOSING.match(content, end) else end)
+
+    def _past_splats(self, content: bytes, end: int) -> int:
+        """libclang ends `(float4)(x)`, and all that ends with it, before the last parenthesis."""
+        node = self
+        while node.children and self.tree.end_of(node.children[-1]) == self.tree.end_of(self):
+            if node.kind == K.CAST and node.type.is_vector:
+                start, first = (self.tree.start_of(each) for each in (node, node.children[-1]))
+                is_open = without_comments(decoded(content[start:first])).rstrip().endswith("(")
+                if is_open and (closing := _CLOSING.match(content, end)):
+                    end = closing.end()
+            node = node.children[-1]
+        return end
 
     @property
     def source(self) -> str:
@@ -241,6 +258,12 @@ class Tree:
         if file.value not in self._files:
             self._files[file.value] = self.file_named(text(clang.getFileName(file)))
         return self._files[file.value], offset.value
+
+    def start_of(self, node: Node) -> int:
+        return self.position(clang.getRangeStart(clang.getCursorExtent(node.cursor)))[1]
+
+    def end_of(self, node: Node) -> int:
+        return self.position(clang.getRangeEnd(clang.getCursorExtent(node.cursor)))[1]
 
     def file_named(self, name: str) -> str | None:
         """None for the unit's own source."""

@@ -75,7 +75,7 @@ class Builtins:
             pointer,
             self._origins.of(own),
             own.type.inner_space,
-            mode,
+            mode | Mode.BUILT_IN,
             size=facts["size"],
             alignment=facts["alignment"],
             what=name,
@@ -102,10 +102,11 @@ class Builtins:
         lanes, scalar = int(found[4] or 1), 2 if found[3] else pointer.type.inner.size
         stride = 4 if found[2] and lanes == 3 else lanes
         head, (*data, offset) = self._lets(others)
+        cast = f"(__{stripped(pointer).type.inner_space} half *)" * bool(found[3])  # compilers take any pointer there
         access = self._access(
             node,
             pointer,
-            f"({writer.text(pointer)}) + (size_t)({offset}) * {stride}",
+            f"{cast}({writer.text(pointer)}) + (size_t)({offset}) * {stride}",
             Mode.WRITE if is_store else Mode.READ,
             name,
             size=lanes * scalar,

@@ -3,6 +3,7 @@
 #define clinic_value(lvalue) __typeof__(((void)0, lvalue))
 #define clinic_address(pointer) ((ulong)(size_t)(pointer))
 #define clinic_rarely(truth) __builtin_expect((truth) != 0, 0)
+#define clinic_opaque(variable) (*(__typeof__(&variable))((local char *)&variable + (clinic_launch.z >> 32)))
 #define CLINIC_INLINE static inline __attribute__((always_inline))
 #define CLINIC_APART static __attribute__((noinline))
 /* With many sites, inlining everything would take the compiler many seconds. */
@@ -130,7 +131,7 @@ CLINIC_APART clinic_origin clinic_recall(private clinic_state *s, ulong value) {
 /* The object that holds an address, and of several the one that reaches furthest. */
 CLINIC_APART clinic_origin clinic_find(private clinic_state *s, ulong address, uint mode) {
     bool is_local = mode & CLINIC_MODE_LOCAL;
-    bool is_strict = is_local || (mode & CLINIC_MODE_GLOBAL && s->flags & CLINIC_FLAG_STRICT);
+    bool is_strict = is_local || (mode & CLINIC_MODE_GLOBAL && s->flags & CLINIC_FLAG_STRICT && !CLINIC_GLOBALS);
     clinic_origin found = clinic_null;
     for (int i = 0; i < CLINIC_OBJECTS && mode & (CLINIC_MODE_LOCAL | CLINIC_MODE_GLOBAL); i++) {
         clinic_origin each = s->objects[i];
@@ -143,15 +144,17 @@ CLINIC_APART clinic_origin clinic_find(private clinic_state *s, ulong address, u
 }
 #endif
 
-/* Whether an access may go ahead. It starts `skew` bytes into the vector that must be aligned. */
+/* Whether an access may go ahead: 0, 1, or CLINIC_UNALIGNED if it must not rely on its alignment. It starts `skew`
+ * bytes into the vector that must be aligned. */
+#define CLINIC_UNALIGNED 2
 #if CLINIC_IS_LARGE && CLINIC_SHADOWED
 CLINIC_APART
 #else
 CLINIC_INLINE
 #endif
-bool clinic_may(private clinic_state *s, private clinic_origin *o, ulong address, ulong size, uint alignment,
+uint clinic_may(private clinic_state *s, private clinic_origin *o, ulong address, ulong size, uint alignment,
                 uint skew, uint mode, uint site) {
-    if (mode & CLINIC_MODE_PROVED) return true;
+    if (mode & CLINIC_MODE_PROVED) return 1;
 #if CLINIC_LOST
     if (o->flags & CLINIC_FLAG_LOST) *o = clinic_find(s, address, mode);
 #endif
@@ -161,13 +164,18 @@ bool clinic_may(private clinic_state *s, private clinic_origin *o, ulong address
     misuse |= (CLINIC_ALIGNMENT && (address - skew) & (alignment - 1)) << 2;
     if (!clinic_rarely((CLINIC_BOUNDS & is_outside) | misuse)) {
         if (is_outside) o->cells = 0, o->written = 0;
-        return true;
+        return 1;
     }
     is_outside &= CLINIC_BOUNDS;
     clinic_report(s, site, is_outside ? CLINIC_FAULT_OUTSIDE : CLINIC_FAULT_MISUSE, o->object, offset,
                   is_outside ? size : misuse | (address - skew) << 8);
-    o->cells = 0, o->written = 0;
-    return !is_outside && misuse == CLINIC_FLAG_NO_READ;
+    /* A write that is made must be recorded, or a later read would look like one of unwritten memory. */
+    if (offset >= o->size || o->size - offset < size) o->cells = 0, o->written = 0;
+    if (is_outside) return (mode & (o->size ? CLINIC_MODE_MAY_BE_OUTSIDE : CLINIC_MODE_MAY_STRAY)) != 0;
+    if (!(misuse >> 2)) return 1;
+    o->cells = o->flags & CLINIC_FLAG_LOCAL && mode & CLINIC_MODE_WRITE ? o->cells : 0; /* it fits no granule */
+    if (mode & CLINIC_MODE_MAY_BE_MISALIGNED) return 1;
+    return mode & CLINIC_MODE_BUILT_IN ? (s->flags & CLINIC_FLAG_CPU) != 0 : CLINIC_UNALIGNED;
 }
 
 /* A record in a cell is one more than a work-item's number (30 bits), the barriers that it had passed (12), the site

@@ -4,66 +4,133 @@ import ast
 import bisect
 import os
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from clinic.kernel.edits import TOKEN, decoded, encoded
 from clinic.kernel.model import Span, Unit
 from clinic.kernel.options import joined, words_of
 from clinic.kernel.preprocess import preprocessed
 from clinic.kernel.sources import File
+from clinic.kernel.stitching import with_includes
+from clinic.sanitizer import line_numbers
+from clinic.sanitizer.device_macros import DeviceMacros, RunProbe, Unfaithful, device_macros
 
 _VARIADIC = "__cl_clang_variadic_functions"
 _MARKER = re.compile(r'# (\d+) ("(?:\\.|[^"\\])*")')
-_REINTERPRETATION = re.compile(
-    r"\bas_(u?(?:char|short|int|long)|half|float|double)(\d*)(?=\s*\((?!\s*[-\d.][\w.]*\s*\)))"
-)
+_TYPES = r"u?(?:char|short|int|long)|half|float|double|size_t|ptrdiff_t|u?intptr_t"
+_REINTERPRETATION = re.compile(rf"\bas_((?:{_TYPES})\d*)(?=\s*\((?!\s*[-\d.][\w.]*\s*\)))")
+_CONSTANT_VARIABLE = re.compile(r"\b(?:__)?constant\b[^;*(){}]*=[^;]*")
+_LOOP_HINT = re.compile(r"\s*#\s*pragma\s+(?:(?:no)?unroll|clang\s+loop)")
+_PRAGMA = re.compile(r"\s*#\s*pragma\s+(?!OPENCL|STDC|message|warning|unroll\s*$)\w+(.*)")
 
 
 def with_real_names(shown: str) -> str:
     """Gives `as_float` and its kin their names back."""
-    return re.sub(r"\baS_(?=(u?(char|short|int|long)|half|float|double)\d*\b)", "as_", shown)
+    return re.sub(rf"\baS_(?=({_TYPES})\d*\b)", "as_", shown)
+
+
+def _with_function_names(text: str) -> str:
+    """`as_float` and its kin are macros, inside which libclang loses its place, so it is shown functions.
+
+    Where a constant is needed they stay, and nothing there is rewritten.
+    """
+    shown = _REINTERPRETATION.sub(r"aS_\1", text)
+    return _CONSTANT_VARIABLE.sub(lambda found: with_real_names(found[0]), shown)
+
+
+class Line(NamedTuple):
+    """One of the expanded text, with where it came from."""
+
+    file: str | None  # None for the unit's own source
+    number: int
+    text: str
+
+
+def _expanded(unit: Unit, macros: DeviceMacros, *, first_line: int | None = None) -> tuple[list[Line], set[str]]:
+    """With the headers that were read."""
+    marked = preprocessed(unit, with_lines=True, definitions=macros.definitions(), first_line=first_line)
+    if marked is None:
+        raise Unfaithful("the system's C preprocessor, `cc -E`, does not accept its source")
+    lines, headers, file, number = [], set(), None, 1
+    for text in marked.split("\n"):
+        if marker := _MARKER.match(text):
+            name = os.fsdecode(ast.literal_eval("b" + re.sub(r"[\x80-\xff]", _escaped, marker[2])))
+            file = None if name == "<stdin>" else os.path.normpath(os.path.join(unit.directory, name))
+            number = int(marker[1])
+            if file and os.path.isfile(file):
+                headers.add(file)
+            continue
+        if text.strip():
+            lines.append(Line(file, number, macros.restored(text)))
+        number += 1
+    return lines, headers
+
+
+def _with_line_numbers(unit: Unit, macros: DeviceMacros, lines: list[Line], headers: list[bytes]) -> list[Line]:
+    if not (users := line_numbers.users_of_line([unit.source, *headers], unit.options)):
+        return lines
+    line_numbers.check_headers(headers, users)
+    moved = unit._replace(source=line_numbers.with_calls_on_last_line(unit.source, users))
+    exact = "\n".join(line.text for line in _expanded(moved, macros, first_line=macros.first_line)[0])
+    texts = line_numbers.with_values([line.text for line in lines], exact)
+    return [line._replace(text=text) for line, text in zip(lines, texts, strict=True)]
+
+
+def _without_macros_in_pragmas(lines: list[Line], defined: set[str]) -> Iterator[Line]:
+    """`cc -E` leaves the macros in a pragma as they are, and drops their definitions."""
+    for line in lines:
+        pragma = _PRAGMA.match(line.text)
+        if not pragma or defined.isdisjoint(TOKEN.findall(pragma[1])):
+            yield line
+        elif not _LOOP_HINT.match(line.text):
+            raise Unfaithful(f"Clinic cannot expand the macro in `{line.text.strip()}`")
 
 
 class Expansion:
-    def __init__(self, original: Unit, marked: str) -> None:
+    def __init__(self, original: Unit, lines: list[Line], headers: set[str], undefined: list[str]) -> None:
+        """`undefined` are the device's macros that the source takes away."""
         self.original = original
-        # `as_float` and its kin are macros, inside which libclang loses its place, so it is shown functions.
-        names = {found[1] + found[2] for found in _REINTERPRETATION.finditer(marked)}
+        self.headers = headers
+        body = "".join(line.text + "\n" for line in lines)
+        names = set(_REINTERPRETATION.findall(body))
         head = f"#pragma OPENCL EXTENSION {_VARIADIC} : enable\n"
         head += "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" * any(name.startswith("half") for name in names)
         head += "".join(f"{name} __attribute__((overloadable)) aS_{name}(...);\n" for name in sorted(names))
         self.start = len(head)
-        self._starts: list[int] = []
-        self._lines: list[tuple[str | None, int]] = []
-        kept, position, file, number = [], len(head), None, 1
-        for line in marked.split("\n"):
-            if marker := _MARKER.match(line):
-                name = os.fsdecode(ast.literal_eval("b" + re.sub(r"[\x80-\xff]", _escaped, marker[2])))
-                file = None if name == "<stdin>" else os.path.normpath(os.path.join(original.directory, name))
-                number = int(marker[1])
-                continue
-            if line.strip():
-                self._starts.append(position)
-                self._lines.append((file, number))
-                kept.append(line + "\n")
-                position += len(line) + 1
-            number += 1
-        self.text = head + "".join(kept)
+        head += "".join(f"#undef {name}\n" for name in undefined if re.search(rf"\b{name}\b", body))
+        self.text = head + body
+        self._lines = lines
+        self._starts, position = [], len(head)
+        for line in lines:
+            self._starts.append(position)
+            position += len(line.text) + 1
         options = joined(word for word in words_of(original.options) if not word.startswith(("-D", "-U", "-I")))
-        shown = _REINTERPRETATION.sub(r"aS_\1\2", self.text)
         extensions = original.dialect.extensions
         dialect = original.dialect._replace(extensions=None if extensions is None else (*extensions, _VARIADIC))
-        self.unit = original._replace(source=encoded(shown), options=options, headers=(), dialect=dialect)
+        shown = encoded(_with_function_names(self.text))
+        self.unit = original._replace(source=shown, options=options, headers=(), dialect=dialect)
 
     @classmethod
-    def of(cls, unit: Unit, macros: str = "") -> "Expansion | None":
-        """`macros` are the options that define what the device's compiler does."""
-        marked = preprocessed(unit._replace(options=f"{macros} {unit.options}"), with_lines=True)
-        return None if marked is None else cls(unit, marked)
+    def of(cls, unit: Unit, run_probe: RunProbe) -> "Expansion":
+        """Raises `Unfaithful`."""
+        macros, whole = device_macros(unit, run_probe), with_includes(unit)
+        lines, headers = _expanded(unit, macros)
+        texts = [File.read(path).content for path in sorted(headers)]
+        if re.search(rb"(?m)^[ \t]*#[ \t]*include[ \t]*\w", whole):  # a macro names the header
+            macros = device_macros(unit, run_probe, b"\n".join(texts))
+            lines, headers = _expanded(unit, macros)
+        texts += (text for _, text in unit.headers)
+        lines = _with_line_numbers(unit, macros, lines, texts)
+        everything = " ".join([*map(decoded, [unit.source, *texts]), unit.options])
+        defined = set(re.findall(r"(?:#[ \t]*define[ \t]+|(?<!\S)-D\s*)(\w+)", everything))
+        undefined = sorted(name for name in macros.undefined if macros.values.get(name) is not None)
+        return cls(unit, list(_without_macros_in_pragmas(lines, defined)), headers, undefined)
 
     def span(self, start: int, end: int) -> Span:
         """Where a part of the text stands in its line of the original, or all of that line if a macro made it."""
         index = max(bisect.bisect(self._starts, start) - 1, 0)
-        path, number = self._lines[index]
+        path, number, _ = self._lines[index]
         file = File.read(path) if path else File("", self.original.source)
         line = decoded(file.line(number)).rstrip()
         first = file.line_start(number) if line else 0
@@ -72,6 +139,14 @@ class Expansion:
         if found := list(re.finditer(wanted, line))[before : before + 1]:
             return Span(path, first + found[0].start(), first + found[0].end())
         return Span(path, first + len(line) - len(line.lstrip()), first + len(line))
+
+    def commented_lines(self) -> Iterator[tuple[int, int, Span]]:
+        """The start, the end and the origin of each line whose file may hold a `clinic: ignore` comment."""
+        files = {path: File.read(path) for path in self.headers} | {None: File("", self.original.source)}
+        commented = {path: file for path, file in files.items() if b"clinic:" in file.content}
+        for start, (path, number, text) in zip(self._starts, self._lines, strict=True):
+            if (file := commented.get(path)) and file.line(number):
+                yield start, start + len(text), Span(path, file.line_start(number), file.line_start(number))
 
 
 def _escaped(found: re.Match[str]) -> str:

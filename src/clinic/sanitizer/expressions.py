@@ -3,7 +3,7 @@
 from clinic.kernel.edits import Edit
 from clinic.kernel.syntax import put
 from clinic.kernel.tree import Function, K, Node
-from clinic.sanitizer import images, lvalues
+from clinic.sanitizer import images, lvalues, rules
 from clinic.sanitizer.builtins import Builtins
 from clinic.sanitizer.lvalues import is_address, stripped
 from clinic.sanitizer.memory import Memory, is_read
@@ -36,7 +36,8 @@ class Expressions:
         if kind == K.BINARY and node.operator in ("/", "%") and (divisor := self._divisor(node)):
             return [*self._writer.edits(node.children[0]), put(node.children[1], divisor)]
         if kind == K.NAME or lvalues.step(node):
-            return self._load(node) if is_read(node) else None
+            loaded = self._load(node) if is_read(node) else None
+            return loaded or (self._writer.within(node) if node.variable and node.type.space == "local" else None)
         if kind == K.CONDITIONAL and node.type.is_pointer:
             return self.origins.chosen(node)
         if kind == K.RETURN and node.children and node.children[0].type.is_pointer:
@@ -90,7 +91,7 @@ class Expressions:
             self.origins.may_keep = False
         elif node.operator in ("/=", "%="):
             given = self._divisor(node)
-        if checked := self.memory.assignment(node, given or writer.text(value) if value else ""):
+        if checked := self.memory.assignment(node, given):
             return checked
         return [*writer.edits(node.children[0]), put(value, given)] if value and given else None
 
@@ -104,6 +105,8 @@ class Expressions:
         writer, divisor = self._writer, node.children[1]
         is_integer = node.type.scalar.is_integer and stripped(divisor).type.scalar.is_integer
         if "division" not in writer.checks or not is_integer or divisor.constant or self._is_literal(divisor):
+            return None
+        if not writer.is_on(rules.DIVISION, node):
             return None
         name, site = writer.name("d"), writer.site(node, "division")
         is_zero, mended, own = f"!{name}", "1", stripped(divisor).type

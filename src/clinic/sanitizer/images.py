@@ -3,6 +3,7 @@
 import re
 
 from clinic.kernel.tree import K, Node
+from clinic.sanitizer import rules
 from clinic.sanitizer.lvalues import stripped
 from clinic.sanitizer.model import Fault, Mode
 from clinic.sanitizer.origins import Origins
@@ -63,12 +64,13 @@ class Images:
         tests = " | ".join(f"({a} < 0) | ({a} >= {b})" for a, b in zip(lanes[:judged], sizes, strict=False))
         head += f"bool {outside} = {self._is_raw(sampler) if sampler else 1} && ({tests}); "
         report = report.format(Fault.OUTSIDE, _packed(lanes), _packed(sizes))
-        head += f"if (clinic_rarely({outside})) {{ {report} {at} = 0; }}"
+        is_refused = writer.is_on(rules.OUTSIDE_IMAGE, node)
+        head += f"if (clinic_rarely({outside})) {{ {report} {f'{at} = 0;' * is_refused} }}"
         arguments = [variable.name, *map(writer.text, filter(None, [sampler])), at]
         if is_write:
             head += f" {rest[1].type.base} {(colour := writer.name('colour'))} = {writer.text(rest[1])};"
             arguments.append(colour)
-        return f"({{ {head} {f'if (!{outside}) ' * is_write}{name}({', '.join(arguments)}); }})"
+        return f"({{ {head} {f'if (!{outside}) ' * (is_write and is_refused)}{name}({', '.join(arguments)}); }})"
 
 
 def _packed(numbers: list[str]) -> str:

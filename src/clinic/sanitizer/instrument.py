@@ -6,12 +6,12 @@ from pathlib import Path
 
 from clinic.kernel.edits import TOKEN, Edit, applied
 from clinic.kernel.libclang import clang
-from clinic.kernel.options import language
 from clinic.kernel.syntax import span
-from clinic.kernel.tree import ERROR, Function, K, Node, Tree, reached_from
+from clinic.kernel.tree import Function, K, Node, Tree, reached_from
 from clinic.sanitizer.expressions import Expressions
 from clinic.sanitizer.model import CHECKS, SHADOWED, Fault, Flag, Instrumented, Mode, Refusal, Request
 from clinic.sanitizer.origins import Origin, Origins, is_pointer
+from clinic.sanitizer.refusals import global_variables, refusal_of
 from clinic.sanitizer.votes import votes
 from clinic.sanitizer.writer import Writer
 
@@ -19,28 +19,14 @@ _MANY_SITES = 12
 # This keeps Intel's CPU compiler from vectorizing, which for a twin is slow, gains nothing and sometimes crashes.
 _NO_VECTORIZING = " __attribute__((vec_type_hint(float4))) "
 _LIBRARY = Path(__file__).with_name("device.cl")
-_DIRECTIVE = re.compile(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+OPENCL.*")
+_DIRECTIVE = re.compile(r"(?m)^[ \t]*#.*")
+_LASTING = re.compile(r"[ \t]*#[ \t]*pragma[ \t]+(OPENCL[ \t]+EXTENSION|pack)\b")  # past the end of its block
+_LEADING_PRAGMAS = re.compile(r"(?:\s*#[ \t]*pragma[ \t]+(?:OPENCL|STDC|float_control|clang[ \t]+fp)\b.*\n)*")
 _UNROLLING = re.compile(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+unroll\b.*")
 _LINKAGE = re.compile(
     r"\b(?:extern|static|(?:__)?kernel)\b|__attribute__\s*\(\(\s*\w*(?:work_group_size|vec_type_hint)\w*\s*\([^;{]*?\)\s*\)\)"
 )
 _HANDSHAKE = re.compile(r".*fence|atom\w*_(cmp)?xchg|atomic_(load|store|exchange|compare|flag|fetch).*")
-
-
-def _refusal(tree: Tree, kernel: Function | None, unreached: list[Edit]) -> Refusal | None:
-    if "++" in language(tree.unit.options):
-        return Refusal("it is C++ for OpenCL")
-    for diagnostic in tree.parsed.diagnostics:
-        at = diagnostic.location.offset
-        if diagnostic.severity >= ERROR and not any(start <= at < end for start, end, _ in unreached):
-            return Refusal(f"Clinic's front end does not accept it: {diagnostic.spelling}", at)
-    if not kernel:
-        return Refusal("Clinic's front end does not find it in the source")
-    for function in reached_from([kernel]):
-        for call, callee in function.calls.items():
-            if callee in ("", "enqueue_kernel"):
-                return Refusal("it uses blocks", span(call)[0])
-    return None
 
 
 def _top_level(tree: Tree, text: str, start: int) -> Iterator[tuple[Node, int, int]]:
@@ -53,6 +39,13 @@ def _top_level(tree: Tree, text: str, start: int) -> Iterator[tuple[Node, int, i
                 yield Node(tree, cursor, K.FUNCTION, None, 0), start, end
             semicolon = cursor.kind != K.FUNCTION or text[end - 1] != "}"
             start = text.find(";", end) + 1 if semicolon and re.compile(r"[^{,=]*?;").match(text, end) else end
+
+
+def _lasting_directives(function: str) -> str:
+    """Those in a function's text that bear on what follows it: all before its body, and a few inside."""
+    body = _DIRECTIVE.sub(lambda found: " " * len(found[0]), function).find("{")
+    kept = (each[0] for each in _DIRECTIVE.finditer(function) if each.start() < body or _LASTING.match(each[0]))
+    return "".join(f"\n{line}\n" for line in kept)
 
 
 class _Twin:
@@ -152,7 +145,10 @@ class _Twin:
         self.writer.prologues[self.kernel].insert(0, start)
         for function, lines in self.writer.prologues.items():
             opening = span(function.node.children[-1])[0] + 1
+            if pragmas := _LEADING_PRAGMAS.match(self.writer.source, opening):  # they must stay first
+                opening = pragmas.end()
             yield Edit(opening, opening, " ".join(lines))
+        self.writer.function = self.kernel
         for variable in (each for each in self.locals if each.parent):
             end = span(variable.parent or variable)[1]
             yield Edit(end, end, self._registered(variable, self.origins.of_variable(variable).text))
@@ -169,6 +165,7 @@ class _Twin:
         values |= {
             "IS_LARGE": int(len(self.expressions.memory.touches) > _MANY_SITES),
             "FAULTS": len(Fault),
+            "GLOBALS": int(bool(global_variables(self.writer.tree))),
             "LOST": int(self.origins.has_lost),
             "KEEPS": int(self.origins.may_keep),
             "OBJECTS": 1 + len(self.pointers) + len(self.locals),
@@ -187,11 +184,11 @@ def instrument(tree: Tree, request: Request) -> Instrumented | Refusal:
     reached = {each.node.cursor.declaration: each for each in reached_from([kernel])} if kernel else {}
     owners = [reached.get(clang.getCursorDefinition(node.cursor).declaration) for node, _, _ in declarations]
     unreached = [
-        Edit(start, end, "".join(f"\n{line}\n" for line in _DIRECTIVE.findall(text, start, end)))
+        Edit(start, end, _lasting_directives(text[start:end]))
         for (_, start, end), owner in zip(declarations, owners, strict=True)
         if not owner and text[end - 1] == "}"
     ]
-    refusal = _refusal(tree, kernel, unreached)
+    refusal = refusal_of(tree, kernel, unreached)
     if refusal or not kernel:
         return refusal or Refusal("")
     twin = _Twin(tree, request, kernel)

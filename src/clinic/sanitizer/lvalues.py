@@ -70,6 +70,14 @@ def is_array_object(node: Node) -> bool:
     return node.type.is_array and (bool(step(node)) or bool(node.variable and node.variable.kind == K.VARIABLE))
 
 
+def is_in_temporary(node: Node) -> bool:
+    """As `f().values[i]` is. Its address would be stale by the time that it is used."""
+    base, is_reached = root(node)
+    if is_reached:
+        return is_array_object(stripped(base)) and is_in_temporary(base)
+    return not base.variable and base.kind != K.COMPOUND_LITERAL
+
+
 def size_in_use(type_: Type) -> int:
     return type_.inner.size * type_.length if type_.is_vector else type_.size
 

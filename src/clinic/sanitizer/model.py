@@ -33,6 +33,7 @@ class Flag(IntFlag):
     LOCAL = 4
     LOST = 8  # it is not known which object that is
     STRICT = 16  # of a launch: every global pointer must lead into one of its arguments
+    CPU = 32  # of a launch: a built-in function gets by with a misaligned pointer
 
 
 class Mode(IntFlag):
@@ -45,6 +46,11 @@ class Mode(IntFlag):
     VAGUE = 16  # it touches only some of its bytes
     GLOBAL = 32
     LOCAL = 64
+    BUILT_IN = 128  # a built-in function makes it
+    # With these the access is made as it stands, since the rule that it breaks is off.
+    MAY_BE_OUTSIDE = 256
+    MAY_STRAY = 512
+    MAY_BE_MISALIGNED = 1024
 
 
 class Fault(IntEnum):
@@ -57,11 +63,20 @@ class Fault(IntEnum):
     SAME_VALUE = 4
 
 
+class Ignored(NamedTuple):
+    """A part of the text in which a rule is off."""
+
+    rule: str
+    start: int
+    end: int
+
+
 class Request(NamedTuple):
     kernel: str
     checks: frozenset[str]
     group: tuple[int, ...] | None  # the local size, which proofs may rely on
     start: int  # of the user's code in the text
+    ignored: tuple[Ignored, ...] = ()
 
 
 class Site(NamedTuple):

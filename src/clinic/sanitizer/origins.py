@@ -32,6 +32,13 @@ def is_null(node: Node) -> bool:
     return node.type.is_integer and node.constant == 0
 
 
+def _is_of_literal(pointer: Node) -> bool:
+    """Whether it is the address of a compound literal, which would not outlive a block around it."""
+    node = stripped(pointer)
+    node = stripped(node.children[0]) if node.kind == K.UNARY and node.operator == "&" else node
+    return node.kind == K.COMPOUND_LITERAL
+
+
 def is_pointer(variable: Node) -> bool:
     return variable.type.is_pointer or (variable.type.is_array and variable.kind == K.PARAMETER)
 
@@ -66,7 +73,7 @@ class Origins:
         if not variable.type.size:
             return ANYWHERE
         number = self.number(variable)
-        start = f"clinic_address(&{variable.name}), {variable.type.size}, {number}"
+        start = f"clinic_address(&{self._writer.variable_text(variable)}), {variable.type.size}, {number}"
         is_local = variable.type.space == "local"
         text = f"clinic_local(clinic, {start}, CLINIC_CELL_{number})" if is_local else f"clinic_plain({start}, 0)"
         return Origin(text, frozenset([number]))
@@ -176,6 +183,8 @@ class Origins:
         if is_null(node):
             return value
         self.has_lost = True
+        if _is_of_literal(node):
+            return value
         own = stripped(node)  # the value has the type of this, until it is stored
         address = f"({'__generic ' * (node.type.inner_space == 'generic')}const volatile void *)" + "{}"
         address = address if own.type.inner_space != node.type.inner_space else "{}"
@@ -187,6 +196,8 @@ class Origins:
         text, setting = self._writer.text(value), f"{self.companion(variable)} = {self.flow(variable, self.of(value))}"
         if is_null(value):
             return f"({setting}, (__typeof__({variable.name}))0)"
+        if _is_of_literal(value):
+            return f"({setting}, {text})"
         return self.then(f"({text})", setting)
 
     def chosen(self, node: Node) -> str:

@@ -209,6 +209,8 @@ BARRIER = _rule(
         }
     """,
 )
+# The checks of these rules change what a faulty kernel does, so that the run can go on.
+INTERVENING = (OUT_OF_BOUNDS, STRAY_POINTER, MISALIGNED, OUTSIDE_IMAGE, DIVISION, BARRIER)
 UNCHECKED = _rule(
     "kernel-unchecked",
     "",

@@ -13,6 +13,7 @@ from clinic.kernel.libclang import clang
 from clinic.kernel.syntax import LOOPS, Syntax, is_expression, span, value_type
 from clinic.kernel.tree import Function, K, Node
 from clinic.kernel.uniformity import scope_of
+from clinic.sanitizer import rules
 from clinic.sanitizer.builtins import BARRIERS
 from clinic.sanitizer.memory import zero
 from clinic.sanitizer.varying import Varying, condition_of, controls
@@ -153,6 +154,11 @@ class _Voting:
 def votes(writer: Writer) -> list[Edit]:
     """Nothing, if every barrier is sure to be reached by all."""
     if "barriers" not in writer.checks or not waits(writer.kernel):
+        return []
+    barriers = [call for each in writer.functions for call, callee in each.calls.items() if callee in BARRIERS]
+    if ignored := [call for call in barriers if not writer.is_on(rules.BARRIER, call)]:
+        if len(ignored) < len(barriers):
+            writer.gap(ignored[0], "whether all reach its barriers, since a comment switches that off for one of them")
         return []
     syntax, varying = Syntax(writer.tree), Varying(writer.functions)
     votings = [_Voting(writer, syntax, varying, each) for each in writer.functions if waits(each)]

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from clinic.findings.rules import Rule
 from clinic.kernel.edits import Edit, applied, decoded
 from clinic.kernel.syntax import put, span
 from clinic.kernel.tree import Function, K, Node, Tree
@@ -40,6 +41,10 @@ class Writer:
         self.sites.append(Site(*span(node), kind, **facts))  # type: ignore[arg-type]
         return len(self.sites) - 1
 
+    def is_on(self, rule: Rule, node: Node) -> bool:
+        at = span(node)[0]
+        return not any(name == rule.name and start <= at <= end for name, start, end in self.request.ignored)
+
     def gap(self, node: Node, what: str) -> None:
         self.gaps.setdefault(what, span(node)[0])
 
@@ -52,12 +57,27 @@ class Writer:
         self.prologues[self.function].append(f"{type_} {name} = {first};")
         return name
 
+    def declared_once(self, declaration: str) -> None:
+        """For the whole of the function at work."""
+        if declaration not in self.prologues[self.function]:
+            self.prologues[self.function].append(declaration)
+
+    def variable_text(self, variable: Node) -> str:
+        """The kernel's `local` variables are reached through an address that the optimiser cannot know.
+
+        It would otherwise copy the address into helpers and checks, where PoCL does not move it to the group's memory.
+        """
+        is_local = variable.kind == K.VARIABLE and variable.type.space == "local" and self.function is self.kernel
+        return f"clinic_opaque({variable.name})" if is_local else variable.name
+
     def text(self, node: Node) -> str:
         """As it is rewritten."""
         return self._applied(node, self.edits(node))
 
     def within(self, node: Node) -> str:
         """Its own text, with only its parts rewritten."""
+        if node.variable:
+            return self.variable_text(node.variable)
         return self._applied(node, itertools.chain(*map(self.edits, node.children)))
 
     def _applied(self, node: Node, edits: Iterable[Edit]) -> str:

@@ -1,22 +1,26 @@
 """Builds the twins for one device of one context, each when it is first launched."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from clinic.errors import ClinicError
+from clinic.findings.sources import shown_path
 from clinic.host.builds import Parsed
 from clinic.host.objects import Device
 from clinic.host.twins.driver import Driver, Refused
-from clinic.kernel import macros
-from clinic.kernel.edits import decoded, encoded
+from clinic.kernel.edits import encoded
 from clinic.kernel.frontend import FrontEnd
-from clinic.kernel.model import Unit
+from clinic.kernel.model import Flaw, Unit
 from clinic.kernel.options import joined, words_of
-from clinic.kernel.stitching import with_includes
+from clinic.kernel.reporting import Reporter
+from clinic.sanitizer import rules
+from clinic.sanitizer.device_macros import PROBE_BYTES, PROBE_KERNEL, Unfaithful
 from clinic.sanitizer.expansion import Expansion
 from clinic.sanitizer.instrument import instrument
-from clinic.sanitizer.model import Instrumented, Refusal, Request
+from clinic.sanitizer.model import Ignored, Instrumented, Refusal, Request
 
 _MOST_KEPT = 512
 _LEFT_OUT = re.compile(r"-Werror|-cl-std=CL1\.[01]")
@@ -39,37 +43,38 @@ class Instrumenter:
     def __init__(self, front_end: FrontEnd, trial: Trial) -> None:
         self.trial = trial
         self._front_end = front_end
-        self._macros: dict[tuple[str, str, tuple[str, ...]], str] = {}
-        self._expansions: dict[tuple[Unit, str], Expansion | None] = {}
+        # With why there is none. One that read headers holds only for its own build, whose time is then in the key.
+        self._expansions: dict[tuple[Unit, str, float], Expansion | str] = {}
         self._codes: dict[tuple[Expansion, Request], Instrumented | Refusal | None] = {}
+        self._ignored: dict[tuple[Expansion, frozenset[str]], tuple[Ignored, ...]] = {}
 
-    def _macros_of(self, unit: Unit, device: Device, driver: Driver) -> str:
-        whole = with_includes(unit)
-        names = tuple(macros.worth_asking(decoded(b"\n".join([whole, *(text for _, text in unit.headers)])), unit))
-        options = _options(unit.options)
-
-        def kernels_of(source: str) -> list[str]:
-            try:
-                program = driver.program(encoded(source), options)
-            except Refused:
-                return []
-            found = driver.process.query_text("CL_PROGRAM_KERNEL_NAMES", program)
-            driver.release("Program", program)
-            return found.split(";")
-
-        if (key := (device.name, options, names)) not in self._macros:
-            self._macros[key] = macros.as_options(list(names), kernels_of)
-        return self._macros[key]
-
-    def expansion(self, unit: Unit, device: Device, driver: Driver) -> Expansion:
+    def expansion(self, unit: Unit, parsed: Parsed, driver: Driver) -> Expansion:
         if len(self._expansions) > _MOST_KEPT:
             self._expansions.clear()
             self._codes.clear()
-        if (key := (unit, device.name)) not in self._expansions:
-            self._expansions[key] = Expansion.of(unit, self._macros_of(unit, device, driver))
-        if not (expansion := self._expansions[key]):
-            raise Refused("the system's C preprocessor, `cc -E`, does not accept its source")
-        return expansion
+            self._ignored.clear()
+        for_any_build, for_this_build = ((unit, parsed.device_name, time) for time in (0.0, parsed.built_at))
+        if not (found := self._expansions.get(for_any_build) or self._expansions.get(for_this_build)):
+            found = _expansion(unit, parsed.built_at, driver)
+            self._expansions[for_this_build if b"include" in unit.source else for_any_build] = found
+        if isinstance(found, str):
+            raise Refused(found)
+        return found
+
+    def ignored(self, expansion: Expansion, rules_on: frozenset[str]) -> tuple[Ignored, ...]:
+        """Where a rule is off, by an option or a comment, its check must not change what the kernel does."""
+        if (key := (expansion, rules_on)) not in self._ignored:
+            names = [rule.name for rule in rules.INTERVENING]
+            reporter = Reporter(expansion.original.source, lambda span: None)
+            everywhere = (Ignored(name, 0, len(expansion.text)) for name in names if name not in rules_on)
+            by_comment = (
+                Ignored(name, start, end)
+                for start, end, span in expansion.commented_lines()
+                for name in names
+                if reporter.is_suppressed(Flaw(span, "", "", rule=name))
+            )
+            self._ignored[key] = (*everywhere, *by_comment)
+        return self._ignored[key]
 
     def code(self, expansion: Expansion, request: Request) -> Instrumented:
         general = expansion, request._replace(group=())  # for a twin that is right for any local size
@@ -88,6 +93,23 @@ class Instrumenter:
         return code
 
 
+def _expansion(unit: Unit, built_at: float, driver: Driver) -> Expansion | str:
+    """Or why there is none."""
+
+    def run_probe(source: bytes) -> bytes:
+        options = re.sub(r"(?<!\S)-Werror(?!\S)", "", unit.options) + " -w"
+        return driver.run_once(source, options, PROBE_KERNEL, PROBE_BYTES)
+
+    try:
+        expansion = Expansion.of(unit, run_probe)
+        changed = [path for path in expansion.headers if os.stat(path).st_ctime > built_at]
+    except Refused as refused:
+        return f"Clinic could not ask for the device's macros ({refused})"
+    except (Unfaithful, ClinicError, OSError) as error:
+        return str(error)
+    return f"`{shown_path(changed[0])}` has changed since the program built it" if changed else expansion
+
+
 def _options(given: str) -> str:
     """The source has been expanded, and must not be again."""
     words = (word for word in words_of(given) if not word.startswith(("-D", "-U", "-I")))
@@ -101,10 +123,19 @@ class Twins:
         self._instrumenter = instrumenter
         self._built: dict[tuple[str, str], int | str] = {}  # a handle, or why there is none
 
-    def of(self, parsed: Parsed, unit: Unit, name: str, checks: frozenset[str], group: tuple[int, ...] | None) -> Twin:
+    def of(
+        self,
+        parsed: Parsed,
+        unit: Unit,
+        name: str,
+        checks: frozenset[str],
+        group: tuple[int, ...] | None,
+        rules_on: frozenset[str],
+    ) -> Twin:
         """Raises `Refused`."""
-        expansion = self._instrumenter.expansion(unit, self._device, self._driver)
-        code = self._instrumenter.code(expansion, Request(name, checks, group, expansion.start))
+        expansion = self._instrumenter.expansion(unit, parsed, self._driver)
+        ignored = self._instrumenter.ignored(expansion, rules_on)
+        code = self._instrumenter.code(expansion, Request(name, checks, group, expansion.start, ignored))
         options = _options(unit.options)
         if "cl_nv_compiler_options" in self._device.extensions and (items := math.prod(group or ())) > 256:
             options += f" -cl-nv-maxrregcount={_NVIDIAS_REGISTERS >> (items - 1).bit_length()}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import ExitStack
 
 from clinic.api import codes
 from clinic.guard.channel import packed, signed, words
@@ -67,6 +68,15 @@ class Driver:
             return self.make("clCreateKernel", program, SCRATCH + 8, scratch=name.encode() + b"\0")
         finally:
             self.release("Program", program)
+
+    def run_once(self, source: bytes, options: str, name: str, size: int) -> bytes:
+        """Launches one work-item of a kernel whose argument is a buffer of that size, and gives the buffer's bytes."""
+        with ExitStack() as made:
+            made.callback(self.release, "Kernel", kernel := self.kernel(source, options, name))
+            made.callback(self.release, "MemObject", buffer := self.buffer(size))
+            self.set(kernel, 0, packed([buffer]))
+            self.call("clEnqueueNDRangeKernel", self.queue, kernel, 1, 0, SCRATCH, SCRATCH, scratch=packed([1]))
+            return self.read(buffer, size)
 
     def set(self, kernel: int, index: int, value: bytes) -> None:
         self.call("clSetKernelArg", kernel, index, len(value), SCRATCH, scratch=value)

@@ -130,7 +130,8 @@ class Bench:
             device.version >= (2, 0) and device.number("CL_DEVICE_SVM_CAPABILITIES") & cl.DEVICE_SVM_FINE_GRAIN_SYSTEM
         )
         is_modern = program and any(f"-cl-std=CL{major}" in program.build.options for major in "23")
-        return 0 if arguments.has_svm or (is_modern and is_shared) else Flag.STRICT
+        is_strict = not (arguments.has_svm or (is_modern and is_shared))
+        return Flag.STRICT * is_strict | Flag.CPU * bool(device.number("CL_DEVICE_TYPE") & cl.DEVICE_TYPE_CPU)
 
     def _plan(
         self, call: HeldCall, code: model.Instrumented, bounds: dict[int, Bound], gaps: list[str]

@@ -113,6 +113,8 @@ class Sanitizer:
             raise Refused("it is launched from a callback")
         if self._process.region.header.blind:
             raise Refused("the program uses an extension that may set arguments out of Clinic's sight")
+        if self._process.region.header.skipped:
+            raise Refused("a call that Clinic did not see may have changed its arguments")
         if len(self._arguments.of_kernels.get(kernel.id, ())) != kernel.argument_count:
             raise Refused("not all its arguments are set")
         if device.platform_version < (1, 2):
@@ -143,7 +145,7 @@ class Sanitizer:
         fewer = self._checks - {"barriers"}
         for checks in filter(None, dict.fromkeys([self._checks, fewer, self._checks - SHADOWED, fewer - SHADOWED])):
             try:
-                twin = bench.twins.of(parsed, unit, kernel.name, checks, group)
+                twin = bench.twins.of(parsed, unit, kernel.name, checks, group, self.rules)
                 gaps = bench.launch(call, twin, self._arguments, written, parsed.sites)
             except Refused as refused:
                 reason = reason or str(refused)
