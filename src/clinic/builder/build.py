@@ -1,5 +1,6 @@
 """`clinic build`, as a function."""
 
+import glob
 import os
 import re
 import shlex
@@ -13,6 +14,7 @@ from clinic.builder.fleet import Fleet
 from clinic.builder.spread import Spread
 from clinic.checker.inputs import kernel_file
 from clinic.errors import ClinicError
+from clinic.findings.files import identity, reason, write_private
 from clinic.findings.model import Build, Detail, Finding, Location, Report, Verdict
 from clinic.findings.rules import RULES, selection
 from clinic.findings.sources import shown_path
@@ -30,11 +32,21 @@ def _emitted(outcome: Outcome, build: Build, file: Path, emit: str) -> None:
         return
     path = file.with_name(f"{file.name}.{re.sub(r'[:@/]', '-', build.target)}{EMITTED[emit]}")
     try:
-        path.write_bytes(outcome.code)
+        write_private(path, outcome.code)
     except OSError as error:
-        build.remarks.append(f"cannot write `{path}`: {(error.strerror or '').lower()}")
+        build.remarks.append(f"cannot write `{path}`: {reason(error)}")
     else:
         build.emitted = str(path)
+
+
+def _check_emitted(stitched: Stitched, file: Path, emit: str) -> None:
+    """Raises `ClinicError` if the code of some target would get the name of the source or of one of its headers."""
+    sources = {identity(piece.source.file.path) for piece in stitched.pieces if piece.source}
+    for path in file.parent.glob(f"{glob.escape(file.name)}.*{EMITTED[emit]}"):
+        if identity(path) in sources:
+            raise ClinicError(
+                f"`{path}` is a source, so `--emit` will not overwrite it; give `--emit-to` another folder"
+            )
 
 
 def _is_invalid(front_end: FrontEnd, unit: Unit) -> bool:
@@ -95,6 +107,8 @@ def build(
         raise ClinicError(f"there is no folder `{emit_to}`")
     settings, wanted, file = Settings.here(timeout, memory, env), selection(select, ignore), kernel_file(path)
     stitched = Stitched(file, options, settings.directory)
+    if emit:
+        _check_emitted(stitched, Path(emit_to, Path(path).stem), emit)
     job = Job(stitched.text, options, with_figures=True, emit=emit)
     with closing(Fleet(scheduler)) as fleet, closing(FrontEnd()) as front_end:
         named = fleet.resolve_all([targets] if isinstance(targets, str) else targets, settings)

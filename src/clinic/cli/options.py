@@ -10,8 +10,11 @@ import click
 
 from clinic.cli import completing
 from clinic.errors import ClinicError
+from clinic.findings.files import reason
 from clinic.findings.model import Report
+from clinic.findings.outputs import check_output, files_of_command, write_output
 from clinic.findings.render import FORMATS, render
+from clinic.settings import Project
 
 
 def comma_separated(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
@@ -31,16 +34,31 @@ def _writable(_context: click.Context, _option: click.Parameter, path: Path | No
     return path
 
 
-def _settled(given: dict[str, Any], config: str | None, no_config: bool) -> dict[str, Any]:
-    """A command's arguments, on top of the project's settings."""
+def _project(given: dict[str, Any], config: str | None, no_config: bool) -> Project | None:
     from clinic.project import find_project, read_project
 
     if config and no_config:
         raise click.UsageError("give either --config or --no-config")
     if no_config:
-        return given
+        return None
     paths = [path for path in given.get("paths", [given.get("path", ".")]) if path != "-"]
-    project = read_project(config) if config else find_project(paths)
+    return read_project(config) if config else find_project(paths)
+
+
+def _other_files(given: dict[str, Any], project: Project) -> list[str | Path | None]:
+    """All that a command is told to read or write, apart from `--output`."""
+    from clinic.findings.baseline import DEFAULT
+
+    files = [project.file, project.baseline, DEFAULT, *map(given.get, ("path", "baseline", "trace", "bundle"))]
+    files += ["/dev/stdin" if path == "-" else path for path in given.get("paths", ())]
+    files += [Path(folder, "case.json") for folder in map(given.get, ("path", "bundle")) if folder]
+    if isinstance(command := given.get("command"), tuple):  # the program of `run`
+        return [*files, "/dev/stdin", *files_of_command(command, os.environ, None)]
+    return [*files, *(command or "").split()]
+
+
+def _settled(given: dict[str, Any], project: Project) -> dict[str, Any]:
+    """A command's arguments, on top of the project's settings."""
     if "baseline" in given:  # `check` and `run` meet many files, so they apply the settings themselves
         return given | {"project": project}
     scope = project.scope(given["path"]) if "path" in given else project
@@ -56,7 +74,10 @@ def _settled(given: dict[str, Any], config: str | None, no_config: bool) -> dict
 def reporting(work: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(work)
     def settling(*, config: str | None, no_config: bool, **given: Any) -> Any:
-        return work(**_settled(given, config, no_config))
+        project = _project(given, config, no_config)
+        if given["output"]:
+            check_output(given["output"], "--output", _other_files(given, project or Project()))
+        return work(**(_settled(given, project) if project else given))
 
     command: Callable[..., Any] = settling
     file = click.Path(dir_okay=False, writable=True, readable=False, path_type=Path)
@@ -130,7 +151,9 @@ def write(report: Report, format: str, output: Path | None, stream: TextIO, *, v
         stream.write(render(report, format, colour=wants_colour(stream), verbose=verbose))
         return
     try:
-        output.write_text(render(report, format, verbose=verbose), encoding="utf-8")
-    except OSError as error:
+        check_output(output, "--output")  # again, since the program or a bundle may have made it meanwhile
+        write_output(output, render(report, format, verbose=verbose).encode(errors="backslashreplace"))
+    except (OSError, ClinicError) as error:
         write(report, format, None, stream)
-        raise ClinicError(f"cannot write `{output}` ({error.strerror}), so the results are above") from error
+        why = f"cannot write `{output}`: {reason(error)}" if isinstance(error, OSError) else error
+        raise ClinicError(f"{why}; the results are above") from error

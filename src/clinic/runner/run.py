@@ -14,6 +14,7 @@ from clinic.findings.rules import selection
 from clinic.guard import MOST_TRACED, SANITIZE_VARIABLE, TRACE_LIMIT
 from clinic.runner.attaching import attached
 from clinic.runner.child import relaying
+from clinic.runner.destinations import check_destinations
 from clinic.runner.sieve import Sieve
 from clinic.runner.wishes import Wishes
 from clinic.sanitizer.model import chosen_checks
@@ -133,6 +134,7 @@ def run(
     wishes = Wishes(base, budget, bundle, on_progress)
     checks = chosen_checks(checks or project.checks) if sanitize or checks else frozenset()
     known = Baseline(baseline or project.baseline, update=update_baseline)
+    check_destinations(command, base, cwd, trace, bundle, [project.file, baseline or project.baseline], stdin)
     with _tracing(trace, trace_limit) as tracing:
         with ExitStack() as stack:
             setting, attachment = stack.enter_context(attached(base, program, chosen, trace_limit if tracing else 0))

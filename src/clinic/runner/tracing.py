@@ -3,7 +3,6 @@
 import itertools
 import os
 import shlex
-import stat
 import threading
 import time
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from clinic.errors import ClinicError
 from clinic.findings.model import Finding, Report
+from clinic.findings.outputs import open_output, start_output
 from clinic.findings.text import place_name
 from clinic.findings.words import counted
 from clinic.host.kernel_findings import KernelWriter
@@ -41,15 +41,9 @@ class TraceFile:
         self._last = 0  # time
         self._is_new = not os.path.lexists(path)
         try:
-            if self._path.is_file() and self._path.stat().st_mode & stat.S_IXUSR and self._is_program():
-                raise ClinicError(f"`{path}` is a program; `--trace` takes the name of the file to write")
-            self._stream = self._path.open("a", encoding="ascii")
+            self._stream = os.fdopen(open_output(path), "w", encoding="ascii")
         except OSError as error:
             raise ClinicError(_why(self._path, error)) from error
-
-    def _is_program(self) -> bool:
-        with self._path.open("rb") as stream:
-            return stream.read(4).startswith((b"\x7fELF", b"#!"))
 
     def close(self) -> None:
         with suppress(OSError):
@@ -59,8 +53,8 @@ class TraceFile:
 
     def begin(self, pid: int, command: list[str]) -> None:
         self._main = Track(pid, pid)
-        with suppress(OSError):  # a pipe or a device
-            self._stream.truncate(0)
+        with suppress(OSError):
+            start_output(self._path, self._stream.fileno())
         self._write('{"displayTimeUnit":"ns","traceEvents":[\n' + self._named(pid, command))
 
     def _named(self, pid: int, command: list[str]) -> str:

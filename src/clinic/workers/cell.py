@@ -1,6 +1,7 @@
 """Where one process at a time runs: under limits, with its output and its journal in files, and leaving nothing."""
 
 import contextlib
+import errno
 import os
 import re
 import select
@@ -21,6 +22,7 @@ _TICK = 0.1  # seconds between looks at the limits
 _GRACE = 0.5  # for a process that is told to end, to write its stack
 _MOST_OUTPUT = 1 << 18  # bytes that are kept, of the start and of the end each
 _MOST_WRITTEN = 256 << 20  # output counts as memory beyond this
+_LEAST_SPACE = 1 << 20  # free bytes, below which a process may fail because it cannot write its files
 
 
 class Stopped(Exception):
@@ -52,6 +54,7 @@ class Cell:
         self._keeper = Keeper()
         self._memory = memory
         self._directory = directory
+        self._runs_a_compiler = environment is not None
         self._life = threading.Lock()
         self._is_stopped = False
         self.process: subprocess.Popen[bytes] | None = None
@@ -64,7 +67,20 @@ class Cell:
             self.environment |= {
                 name: f"{ours}:{environment.get(name, '')}".rstrip(":") for name, ours in first.items()
             }
-        self.clear()
+        try:
+            self.scratch.mkdir()
+            self._output.touch()
+        except OSError:
+            self._keeper.close()
+            raise
+
+    def check_space(self) -> None:
+        """Raises `OSError` if the disk is nearly full. What fails for that reason must not be taken for a bug."""
+        disk = os.statvfs(self._keeper.folder)
+        free = disk.f_bavail if os.geteuid() else disk.f_bfree
+        if disk.f_blocks and free * disk.f_frsize < _LEAST_SPACE:
+            folder = self._keeper.folder.parent
+            raise OSError(errno.ENOSPC, f"the disk of `{folder}` is full; free some space, or set `TMPDIR`")
 
     def clear(self) -> None:
         self.forget()
@@ -75,8 +91,14 @@ class Cell:
         """What was written so far."""
         if self._is_stopped:
             raise Stopped
-        self._output.write_bytes(b"")
-        self._journal.write_bytes(b"\n")
+        if self._runs_a_compiler:
+            self.check_space()
+        try:
+            self._output.write_bytes(b"")
+            self._journal.write_bytes(b"\n")
+        except OSError:
+            self.check_space()  # for its message
+            raise
 
     @property
     def output(self) -> str:
@@ -126,9 +148,10 @@ class Cell:
             os.kill(next(busy, pid), signal.SIGABRT)
 
     def death(self, status: int) -> Death:
-        """`status` is as `subprocess` gives it."""
+        """`status` is as `subprocess` gives it. Raises `OSError` if a full disk may have been the cause."""
         if self._is_stopped:
             raise Stopped
+        self.check_space()
         return read_death(_ends(self._journal), "signal" if status < 0 else "exit", abs(status))
 
     def end(self) -> int:

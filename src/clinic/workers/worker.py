@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+from clinic.findings.files import reason
 from clinic.workers.cell import Cell, Stopped
 from clinic.workers.deaths import Death
 from clinic.workers.serve import FORK
@@ -45,6 +46,8 @@ class Worker:
                     raise _failed(self.cell.death(value))
             except Stopped:
                 raise WorkerFailed("it was stopped") from None
+            except OSError as error:
+                raise WorkerFailed(reason(error)) from error
         if kind == "raised":
             raise WorkerFailed(value)
         return value

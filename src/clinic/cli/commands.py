@@ -1,0 +1,21 @@
+"""The commands. Each command reads its options, calls the library and renders the result."""
+
+import click
+
+from clinic.cli.build import build
+from clinic.cli.check import check
+from clinic.cli.completing import completion
+from clinic.cli.explain import explain
+from clinic.cli.lsp import lsp
+from clinic.cli.run import run
+from clinic.cli.targets import targets
+from clinic.cli.triage import reduce, triage
+
+
+@click.group(
+    commands=[run, check, targets, build, triage, reduce, explain, lsp, completion],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="opencl-clinic", prog_name="clinic")
+def clinic() -> None:
+    """It crashed: is it my host code, my kernel, or the driver?"""
