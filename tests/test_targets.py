@@ -20,6 +20,10 @@ LIST = """
 """
 
 
+def notes_on_any_cpu(report):
+    return [note for note in notes(report) if note != "embedded-cpu"]
+
+
 @pytest.fixture
 def vendors(bench):
     folder = bench.folder / "vendors"
@@ -68,9 +72,9 @@ def test_no_such_target(bench, target):
 
 def test_without_a_driver_the_embedded_one_stands_in(bench, vendors):
     (vendors / "gone.icd").write_text("/opt/gone/libgone.so\n")
-    assert notes(bench.c(LIST)) == ["embedded-driver"]
+    assert notes_on_any_cpu(bench.c(LIST)) == ["embedded-driver"]
     assert bench.output.startswith("1 1 ")
-    assert notes(bench.python("[platform] = cl.get_platforms()")) == ["embedded-driver"]
+    assert notes_on_any_cpu(bench.python("[platform] = cl.get_platforms()")) == ["embedded-driver"]
 
 
 @pytest.mark.usefixtures("vendors")
