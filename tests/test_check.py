@@ -311,3 +311,37 @@ def test_an_error_that_an_option_causes_names_it():
     source = "kernel void k(global int *v) { int SIZE = 2; *v = SIZE; }"
     assert clinic.check(source=source, options="-D SIZE=16").findings[0].help.endswith("from `-DSIZE=16`")
     assert clinic.check(source=source.replace("2;", "2"), options="-D OTHER").findings[0].help is None
+
+
+def test_names_and_messages_that_are_not_utf_8():
+    folder = os.fsdecode(b"J\xfcrgen")
+    write(f"{folder}/own.h", "float4 half_of(float4 v) { return v * 0.5; }")
+    write(f"{folder}/a.cl", '#include "own.h"\n' + SOUND)
+    write(f"{folder}/b.cl", b"#error J\xfcrgen\n" + SOUND.encode())
+    assert rules(clinic.check(folder)) == ["vector-scalar-rank", "missing-definitions"]
+    for format in ("text", "json", "sarif", "html", "github"):
+        done = shell("--format", format, folder)
+        assert (done.returncode, done.stderr) == (1, b"")
+    assert shell("--fix", folder).stderr == b"made 1 change\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_host_code_that_cannot_be_read_matters_only_if_it_has_a_kernel(encoding):
+    write("k.cl", SOUND)
+    write("resource.h", "// for the kernel's dialog\n#define IDD_ABOUT 100\n".encode(encoding))
+    assert (clinic.check(".").verdict, clinic.check(".").exit_status) == ("clean", 0)
+    write("main.c", f"char *s = {json.dumps(FAULTY)};".encode(encoding))
+    assert rules(clinic.check(".")) == ["not-checked"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.c", f"// a comment\n#include <stdio.h>\nchar *s = \\\n{json.dumps(FAULTY)};"),
+        ("a.py", f"# a comment\nother = 'x'\ns = {json.dumps(FAULTY)}\n'not a part of it'"),
+        ("a.h", f"// a comment\n#define N\n{FAULTY}"),
+    ],
+)
+def test_lines_that_end_in_cr_alone(name, text):
+    expected = only(clinic.check(write(name, text)))
+    assert only(clinic.check(write(name, text.replace("\n", "\r")))) == expected

@@ -39,7 +39,8 @@ class Project(NamedTuple):
         return is_inside and GitIgnoreSpec.from_lines(patterns).match_file(whole.relative_to(self.file.parent))
 
     def excludes(self, path: str) -> bool:
-        return self._matches(self.exclude, path)
+        """Also through a link to it."""
+        return any(self._matches(self.exclude, each) for each in (path, os.path.realpath(path)))
 
     def scope(self, path: str) -> Scope:
         """All that holds for one file. Later targets replace earlier ones, and the rest adds up."""

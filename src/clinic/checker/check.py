@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 
 from clinic.checker import inputs
 from clinic.checker.checker import Brief, Checker
@@ -34,6 +34,37 @@ def _judged(findings: list[Finding], sources: int) -> tuple[Verdict, str]:
     return "unknown" if is_open else "clean", summary
 
 
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    """What is wrong in a header is found through each file that includes it. Its fix must be safe in all of them."""
+    merged: dict[object, Finding] = {}
+    for finding in findings:
+        key = finding.rule, finding.location, finding.message
+        if key not in merged or not (finding.fix and finding.fix.safe):
+            merged[key] = finding
+    return list(merged.values())
+
+
+def _own(findings: list[Finding], given: list[str], project: Project) -> list[Finding]:
+    """A header may be excluded, or someone else's. Its errors still keep the kernel that includes it from building."""
+    folders = [os.getcwd(), *(path if os.path.isdir(path) else os.path.dirname(path) for path in given)]
+    folders += [str(project.file.parent)] if project.file else []
+    named = set(map(os.path.realpath, given))
+
+    @cache
+    def may_change(file: str) -> bool:
+        is_own = os.path.realpath(file) in named or any(inputs.is_within(file, folder) for folder in folders)
+        return is_own and not project.excludes(file)
+
+    kept = []
+    for finding in findings:
+        if finding.fix and not all(may_change(edit.file) for edit in finding.fix.edits):
+            finding.fix = None
+        is_excluded = finding.location and finding.location.file and project.excludes(finding.location.file)
+        if not is_excluded or finding.severity == "error" or finding.blame == "unknown":
+            kept.append(finding)
+    return kept
+
+
 def check(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     *,
@@ -62,7 +93,8 @@ def check(
     project = project or Project()
     brief = Brief(project, options, without, select, ignore, target)
     known = Baseline(baseline or project.baseline, update=update_baseline)
-    named = inputs.paths_of([paths] if isinstance(paths, str | os.PathLike) else paths)
+    given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    named = inputs.paths_of(given)
     files: dict[str, bytes | None] = {path: None for path in named if not project.excludes(path)}
     excluded = len(named) - len(files)
     if source is not None:
@@ -75,8 +107,7 @@ def check(
     finally:
         checker.close()
         pool.shutdown(cancel_futures=True)
-    # What is wrong in a header is found through each file that includes it.
-    findings = known.new(list({(f.rule, f.location, f.message): f for _, found in results for f in found}.values()))
+    findings = known.new(_own(_merged(finding for _, found in results for finding in found), given, project))
     verdict, summary = _judged(findings, sum(count for count, _ in results))
     summary += f"; the project's settings exclude {counted(excluded, 'file')}" * bool(excluded)
     is_complete = all(finding.rule != NOT_CHECKED.name for finding in findings)

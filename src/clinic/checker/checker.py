@@ -84,6 +84,8 @@ class Checker:
         try:
             file = inputs.read(path) if content is None else inputs.as_file(path, content)
         except inputs.Refused as refusal:
+            if content is None and not inputs.may_hold_kernel(path):
+                return 0, []
             message, location = f"the file was not checked: {refusal}", Location(shown_path(path))
             return 1, [Finding(NOT_CHECKED.name, NOT_CHECKED.severity, NOT_CHECKED.blame, message, location=location)]
         sources = kernels_in(file)

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from clinic.errors import ClinicError
-from clinic.kernel.embedded import C_SUFFIXES, KERNEL_SUFFIXES, PYTHON_SUFFIXES, is_host_file
+from clinic.kernel.embedded import C_SUFFIXES, KERNEL, KERNEL_SUFFIXES, OF_KERNELS, PYTHON_SUFFIXES, is_host_file
 from clinic.kernel.sources import LARGEST, File
 
 SUFFIXES = KERNEL_SUFFIXES + C_SUFFIXES + PYTHON_SUFFIXES
+_INSTALLED = frozenset({"node_modules", "site-packages"})
+_OVERLAP = 1 << 10  # bytes of one block that are searched again with the next
 
 
 class Refused(Exception):
@@ -20,7 +22,7 @@ def files_under(folder: str | os.PathLike[str]) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
         if parent != os.fspath(folder) and {"case.json", "original.cl"} <= set(names):
             continue
-        own = (name for name in folders if not name.startswith(".") and name not in ("node_modules", "site-packages"))
+        own = (name for name in folders if not name.startswith(".") and name not in _INSTALLED)
         folders[:] = sorted(own)
         paths = (os.path.join(parent, name) for name in sorted(names) if name.lower().endswith(SUFFIXES))
         yield from filter(os.path.isfile, paths)
@@ -33,6 +35,28 @@ def paths_of(given: Iterable[str | os.PathLike[str]]) -> list[str]:
             raise ClinicError(f"there is no file or folder `{path}`")
         found += files_under(path) if os.path.isdir(path) else [path]
     return list(dict.fromkeys(map(os.path.abspath, found)))
+
+
+def is_within(path: str, folder: str | os.PathLike[str]) -> bool:
+    """Whether it is one of the folder's own files, once links are followed."""
+    parts = Path(os.path.relpath(os.path.realpath(path), os.path.realpath(folder))).parts[:-1]
+    return not any(name.startswith(".") or name in _INSTALLED for name in parts)
+
+
+def may_hold_kernel(path: str) -> bool:
+    """For a file that was refused. Host code is no concern of ours unless it has words of OpenCL C."""
+    if not path.lower().endswith(C_SUFFIXES + PYTHON_SUFFIXES):
+        return True
+    try:
+        with open(path, "rb") as stream:
+            last = b""
+            while block := stream.read(LARGEST):
+                last = last[-_OVERLAP:] + block.replace(b"\0", b"")  # which leaves ASCII of UTF-16 and UTF-32
+                if KERNEL.search(last) or OF_KERNELS.search(last):
+                    return True
+    except OSError:
+        return True
+    return False
 
 
 def as_file(path: str, content: bytes) -> File:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from clinic.kernel.sources import File, Source
+from clinic.kernel.sources import File, Source, with_line_feeds
 
 KERNEL_SUFFIXES = (".cl", ".clcpp", ".ocl", ".opencl", ".clh")
 C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx", ".cu", ".inc")
@@ -17,7 +17,7 @@ _ATTRIBUTE = rb"__attribute__\s*\(\([^;{}]{0,200}?\)\)"
 KERNEL = re.compile(
     rb"\b(?:__)?kernel(?:\s+|%s)+void(?:\s+|%s)+[\w$%%{][^\s(]*(?:\(\w+\)s\w*)?\s*\(" % (_ATTRIBUTE, _ATTRIBUTE)
 )
-_OF_KERNELS = re.compile(rb"\b(__global|__constant|__local|get_(global|local)_id)\b")
+OF_KERNELS = re.compile(rb"\b(__global|__constant|__local|get_(global|local)_id)\b")
 _EITHER = (".c", ".h", ".inc")  # without a kernel, these may still be its helpers
 
 _C_TOKEN = re.compile(
@@ -125,22 +125,23 @@ def is_host_file(file: File) -> bool:
         return True
     if suffix not in C_SUFFIXES and b'R"' not in file.content:
         return False
-    code = _code(file.content)
+    content = with_line_feeds(file.content)
+    code = _code(content)
     if suffix not in C_SUFFIXES:
         return not re.search(rb"[;{]", code)
     if KERNEL.search(code):
-        return any(_stringified(file.content))
-    return suffix not in _EITHER or not _OF_KERNELS.search(code)
+        return any(_stringified(content))
+    return suffix not in _EITHER or not OF_KERNELS.search(code)
 
 
 def strings(file: File) -> list[Source]:
     find = _python_strings if Path(file.path).suffix.lower() in PYTHON_SUFFIXES else _c_strings
-    return [Source(file, pieces) for pieces in find(file.content) if pieces]
+    return [Source(file, pieces) for pieces in find(with_line_feeds(file.content)) if pieces]
 
 
 def _argument(file: File, start: int, end: int) -> Source:
     """That of a macro can hold no directive, so the program must add what `half` needs."""
-    text = file.content[start:end]
+    text = with_line_feeds(file.content)[start:end]
     return Source(
         file, [(start, b"#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" * (b"half" in text)), (start, text)]
     )
@@ -152,7 +153,7 @@ def kernels_in(file: File) -> list[Source]:
         return [Source(file)] if file.content.strip() else []
     if b"kernel" not in file.content:
         return []
-    spans = () if file.path.lower().endswith(PYTHON_SUFFIXES) else _stringified(file.content)
+    spans = () if file.path.lower().endswith(PYTHON_SUFFIXES) else _stringified(with_line_feeds(file.content))
     candidates = [*strings(file), *(_argument(file, *span) for span in spans)]
     found = ((each, KERNEL.search(each.text)) for each in candidates)
     return [each for each, kernel in found if kernel and b"{" in each.text[kernel.end() :]]

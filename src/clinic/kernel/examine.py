@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from clinic.kernel import rules
+from clinic.kernel.configurations import with_safety_checked
 from clinic.kernel.model import Flaw, Span, Usage
 from clinic.kernel.rule import CHECKS, EXPLANATIONS, Diagnostic
 from clinic.kernel.rules.incomplete import NOT_CHECKED, missing_definitions
@@ -49,7 +50,7 @@ def _follows(earlier: Diagnostic, later: Diagnostic) -> bool:
         return False
     between = earlier.tree.content(earlier.span.file)[earlier.span.start : later.span.start]
     # After a syntax error clang only guesses, up to the end of the function.
-    return not re.search(rb"\n}" if _SYNTAX.match(earlier.message) else rb"[;{}]", between)
+    return not re.search(rb"[\r\n]}" if _SYNTAX.match(earlier.message) else rb"[;{}]", between)
 
 
 def _folded(flaws: Iterable[Flaw], is_alike_everywhere: Callable[[Flaw], object]) -> list[Flaw]:
@@ -72,7 +73,7 @@ def _compile_errors(errors: list[Diagnostic]) -> list[Flaw]:
     return _folded(flaws, lambda flaw: re.search("undeclared|unknown type|a keyword|needs OpenCL", flaw.message))
 
 
-def examine(tree: Tree, wanted: frozenset[str]) -> list[Flaw]:
+def _flaws(tree: Tree, wanted: frozenset[str]) -> list[Flaw]:
     diagnostics = list(_diagnostics(tree))
     errors = [diagnostic for diagnostic in diagnostics if diagnostic.is_error]
     if deep := next((error for error in errors if "nesting level exceeded" in error.message), None):
@@ -89,6 +90,10 @@ def examine(tree: Tree, wanted: frozenset[str]) -> list[Flaw]:
     except TooDeep:
         return [Flaw(Span(None, 0, 0), f"the code is nested more than {DEEPEST} deep", rule=NOT_CHECKED.name)]
     return list({(flaw.rule, flaw.span, flaw.message): flaw for flaw in flaws}.values())
+
+
+def examine(tree: Tree, wanted: frozenset[str]) -> list[Flaw]:
+    return with_safety_checked(tree, _flaws(tree, wanted))
 
 
 def examine_with_usages(tree: Tree, wanted: frozenset[str]) -> tuple[list[Flaw], dict[str, Usage]]:

@@ -144,6 +144,7 @@ class Repair(NamedTuple):
     description: str
     edits: tuple[tuple[Span, str], ...]
     is_safe: bool = True  # it keeps the meaning, or gives the only one that could have been meant
+    rests_on_types: bool = True  # of the expressions in its statement, and not only on the names that it touches
 
 
 class Flaw(NamedTuple):

@@ -1,6 +1,7 @@
 """Runs clang on a unit. Importing this loads libclang, so only a worker may."""
 
 import os
+from ctypes import c_char_p, cast
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,14 @@ _PRELUDE = "/clinic/prelude.h"
 _LENIENT = ["int-conversion", "incompatible-pointer-types", "implicit-int", "return-mismatch"]
 _WARNINGS = ["-Wuninitialized", "-Wconditional-uninitialized", "-Wpedantic", "-ferror-limit=200", "-fbracket-depth=256"]
 
+
+def _string_value(string: c_char_p) -> str | None:
+    """clang's bindings raise at a path or a message that is not UTF-8."""
+    data = cast(string, c_char_p).value
+    return None if data is None else os.fsdecode(data)
+
+
+cindex.c_interop_string.value = property(_string_value)
 _index = cindex.Index.create()
 libclang.bind(cindex.conf.get_filename())
 

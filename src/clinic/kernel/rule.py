@@ -63,11 +63,14 @@ def explains(
 
 
 def replace(
-    tree: Tree, span: Span, pattern: str, template: str, description: str, *, safe: bool = True
+    tree: Tree, span: Span, pattern: str, template: str, description: str, *, safe: bool = True, typed: bool = True
 ) -> Repair | None:
-    """A repair of text that looks as expected. Text that comes out of a macro does not, and gets none."""
+    """A repair of text that looks as expected. Text that comes out of a macro does not, and gets none.
+
+    It is `typed` unless it is right whatever the types of the expressions around it are.
+    """
     found = re.fullmatch(pattern, tree.text(span), re.DOTALL)
-    return Repair(description, ((span, found.expand(template)),), safe) if found else None
+    return Repair(description, ((span, found.expand(template)),), safe, typed) if found else None
 
 
 def shown(node: Node, otherwise: str = "this") -> str:

@@ -11,6 +11,11 @@ from clinic.findings.sources import shown_path
 LARGEST = 16 << 20
 
 
+def with_line_feeds(content: bytes) -> bytes:
+    """Compilers end a line at a CR alone too. This makes each an LF, so offsets stay."""
+    return re.sub(rb"\r(?!\n)", b"\n", content)
+
+
 class File:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clinic.errors import ClinicError
 from clinic.kernel.model import Span, Unit
 from clinic.kernel.options import words_of
-from clinic.kernel.sources import LARGEST, File, Source
+from clinic.kernel.sources import LARGEST, File, Source, with_line_feeds
 
 _DIRECTIVE = re.compile(
     rb'//(?:\\\r?\n|[^\n])*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\''  # what may hide one
@@ -61,9 +61,10 @@ class Stitched:
     def _add(self, source: Source, above: tuple[Source, ...], *, is_certain: bool) -> None:
         first = len(codecs.BOM_UTF8) * source.text.startswith(codecs.BOM_UTF8)
         text, done = source.text[first:].rstrip(b"\0"), 0
-        is_guarded, is_once = bool(_GUARD.match(text)), False
+        lines = with_line_feeds(text)
+        is_guarded, is_once = bool(_GUARD.match(lines)), False
         depth = -is_guarded
-        for found in _DIRECTIVE.finditer(text) if self._directory and b"#" in text else ():
+        for found in _DIRECTIVE.finditer(lines) if self._directory and b"#" in text else ():
             depth += bool(found["opens"]) - bool(found["closes"])
             name = found["near"] or found["far"]
             header = self._find(name, source.file.path if found["near"] else None) if name else None

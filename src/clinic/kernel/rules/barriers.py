@@ -137,7 +137,8 @@ def wrong_fence(tree: Tree) -> Iterator[Flaw]:
     for first, second in {race.first.crossed: race for race in races(tree)[::-1]}.values():
         if barrier := first.crossed:
             flag, name = f"CLK_{first.space.upper()}_MEM_FENCE", first.place.base.name
-            repair = replace(tree, barrier.arguments[0].extent, r"CLK_\w+|0", rf"\g<0> | {flag}", f"add `{flag}`")
+            flags = barrier.arguments[0].extent
+            repair = replace(tree, flags, r"CLK_\w+|0", rf"\g<0> | {flag}", f"add `{flag}`", typed=False)
             related = (
                 (first.node.span, "it is written here"),
                 (second.node.span, "and another work-item reads it here"),

@@ -86,7 +86,7 @@ def missing_definitions(tree: Tree, errors: list[Diagnostic]) -> Flaw | None:
     # An error before the first unknown name is not caused by it.
     if has_kernel and first is not unknown[names[0]] and not re.search(UNKNOWN_NAME, first.message):
         line = slice(*sorted((first.span.start, unknown[names[0]].span.start)))
-        if b"\n" in source[line]:
+        if re.search(rb"[\r\n]", source[line]):
             return None
     more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
     needs = quoted(names[:_MOST_NAMES], "," if more else "and").replace(" , ", ", ") + more if names else "macros"
@@ -101,4 +101,4 @@ def missing_definitions(tree: Tree, errors: list[Diagnostic]) -> Flaw | None:
 
 def _code(source: bytes) -> bytes:
     """Without strings and comments."""
-    return re.sub(rb'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', b"", source, flags=re.DOTALL)
+    return re.sub(rb'"(?:\\.|[^"\\\n])*"|//[^\r\n]*|/\*.*?\*/', b"", source, flags=re.DOTALL)

@@ -126,10 +126,11 @@ def inline_without_static(tree: Tree) -> Iterator[Flaw]:
             for each in headings
         ):
             before = Span(node.span.file, node.extent.start, node.span.start)
-            edit = replace(tree, before, r"(.*?)\b((?:__)?inline\b.*)", r"\1static \2", "write `static inline`")
+            help = "write `static inline`"
+            edit = replace(tree, before, r"(.*?)\b((?:__)?inline\b.*)", r"\1static \2", help, typed=False)
             message = f"`{function.name}` is `inline` without `static`, so it has no definition if it is not inlined"
             repair = edit if len(headings) == 1 else None
-            yield Flaw(node.span, message, "write `static inline`", (), repair, is_harmless_here=True)
+            yield Flaw(node.span, message, help, (), repair, is_harmless_here=True)
 
 
 def _declarations(tree: Tree) -> Iterator[Node]:

@@ -93,7 +93,7 @@ def typedef_as_struct_tag(error: Diagnostic, found: re.Match[str]) -> Flaw | Non
     span = tags[0] if tags else error.span
     start = tree.content(span.file).rfind(keyword.encode(), 0, span.start)
     help = f"write `{name}` without `{keyword}`"
-    repair = replace(tree, span._replace(start=max(start, 0)), rf"{keyword}\s+({name})", r"\1", help)
+    repair = replace(tree, span._replace(start=max(start, 0)), rf"{keyword}\s+({name})", r"\1", help, typed=False)
     related = ((typedef.span, "this is a typedef, not a tag"), *[(error.span, "so this has no members")] * bool(tags))
     message = f"`{keyword} {name}` is a new type without members, not the typedef `{name}`"
     return Flaw(repair.edits[0][0] if repair else span, message, help, related, repair)
@@ -148,5 +148,5 @@ def not_in_opencl(error: Diagnostic, found: re.Match[str]) -> Flaw | None:
     help = replacement_for(name)
     if not help:
         return None
-    repair = replace(error.tree, error.span, f"({_MATH})f", r"\1", help)
+    repair = replace(error.tree, error.span, f"({_MATH})f", r"\1", help, typed=False)
     return Flaw(error.span, f"OpenCL C has no `{name}`", help, (), repair)

@@ -88,18 +88,35 @@ def _formats(tree: Tree) -> Iterator[tuple[Function, Node, Node, list[re.Match[s
             yield function, call, literal, conversions
 
 
-def _respelled(literal: Node, conversion: re.Match[str], new: str) -> Repair | None:
+def _is_all_that_was_meant(conversion: re.Match[str], new: str, literal: Node, argument: Node) -> bool:
+    """The new conversion prints the same thing in the same way, on any device, and no other call shares the format."""
+    lanes, user = max(argument.type.length, 0) * argument.type.is_vector, literal.user
+    return (
+        new.endswith(conversion["letter"])
+        and int(conversion["lanes"] or 0) == lanes
+        and not re.search(r"size_t|ptr\w*_t", argument.bare.type.spelling)
+        and bool(user and user.kind == K.CALL and user.name == "printf")
+    )
+
+
+def _respelled(literal: Node, conversion: re.Match[str], argument: Node) -> Repair | None:
+    new = _fitting(conversion, argument)
     extent, source = literal.extent, literal.source
     if source.count(conversion[0]) != 1 or not source.startswith('"'):
         return None
     start = extent.start + source.index(conversion[0])
-    return Repair(f"write `{new}`", ((Span(extent.file, start, start + len(conversion[0])), new),))
+    edit = Span(extent.file, start, start + len(conversion[0])), new
+    return Repair(f"write `{new}`", (edit,), _is_all_that_was_meant(conversion, new, literal, argument))
 
 
 def _fitting(conversion: re.Match[str], argument: Node) -> str:
     """The conversion that prints an argument in the way that was meant."""
     type_, letter = argument.type, conversion["letter"]
     scalar = type_.scalar
+    if type_.is_pointer:
+        return f"%{conversion['flags']}{'s' if letter == 's' else 'p'}"
+    if letter == "c" and type_.is_integer and type_.size < 8:
+        return f"%{conversion['flags']}c"
     if scalar.is_float != (letter in _FLOATS) or letter not in _INTEGERS + _FLOATS:
         letter = "f" if scalar.is_float else "u" if scalar.base.startswith("u") else "d"
     if type_.is_vector:
@@ -141,7 +158,7 @@ def printf_conversion(tree: Tree) -> Iterator[Flaw]:
                     _fitting(conversion, each) for each in arguments if conversion["length"] or conversion["lanes"]
                 ]
                 help = f"write `{fitting[0]}`" if fitting else "write a number for a width, and `%%` for a percent sign"
-                repair = _respelled(literal, conversion, fitting[0]) if fitting else None
+                repair = _respelled(literal, conversion, arguments[0]) if fitting else None
                 yield Flaw(literal.span, f"`{conversion[0]}` {flaw}", help, (), repair, is_harmless_here=True)
 
 
@@ -161,7 +178,7 @@ def _mismatch(function: Function, conversion: re.Match[str], argument: Node, lit
     if not scalar.is_integer and not scalar.is_float:
         help = "pass its members one by one" if type_.is_record else "pass a number, or use `%p`"
         return Flaw(argument.span, about, help, is_harmless_here=type_.is_pointer)
-    repair = _respelled(literal, conversion, fitting)
+    repair = _respelled(literal, conversion, argument)
     lanes = int(conversion["lanes"] or 0)
     if scalar.is_float != (letter in _FLOATS) or lanes != max(type_.length, 0):
         return Flaw(argument.span, about, f"write `{fitting}`", (), repair and repair._replace(is_safe=False))

@@ -31,7 +31,7 @@ def vector_literal(error: Diagnostic, found: re.Match[str]) -> Flaw | None:
     if not error.tree.content(error.span.file)[error.span.end :].lstrip().startswith(b"("):
         return None
     help = f"write `({name})(…)`"
-    repair = replace(error.tree, error.span, rf"(?:make_)?({name})", r"(\1)", help)
+    repair = replace(error.tree, error.span, rf"(?:make_)?({name})", r"(\1)", help, typed=False)
     return Flaw(error.span, f"`{name}` has no constructor: the type goes in parentheses", help, (), repair)
 
 
