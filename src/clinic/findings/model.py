@@ -141,7 +141,7 @@ class Reduction:
 class Workaround:
     description: str
     options: str  # the whole build options to use
-    verified: Literal["ran", "built"]
+    verified: Literal["ran", "proved", "built"]
     evidence: str  # what was run and compared, or why nothing was
     source: str
     patch: str

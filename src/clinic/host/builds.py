@@ -11,6 +11,7 @@ from clinic.host.call import Site
 from clinic.host.objects import Device, Object
 from clinic.host.process import Process
 from clinic.kernel.model import Dialect, Flaw, Signature, Unit, Usage
+from clinic.kernel.reporting import Locator
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -62,6 +63,7 @@ class Remedy(NamedTuple):
     source: bytes
     options: str
     refusal: Finding | None = None  # why that is only an error
+    locate: Locator | None = None  # from a place in this source to the user's files
 
 
 class Build:

@@ -42,6 +42,9 @@ class KernelWriter:
         return next(iter(self._places.users(self._process.region.stack(site.native, site.script), site.function)), None)
 
     def locator(self, unit: Unit, sites: Iterable[Site]) -> Locator:
+        for build in list(self._process.builds.values()):
+            if build.remedy and build.remedy.locate and build.remedy.source == unit.source:
+                return build.remedy.locate
         stacks = (self._process.region.stack(site.native, site.script) for site in sites)
         files = tuple(dict.fromkeys(file for stack in stacks for file in self._places.files(stack)))
         origins = self._origins.setdefault((unit.directory, *files), Origins(list(files), [unit.directory]))

@@ -13,7 +13,7 @@ from clinic.findings.model import Detail, Finding, Related, Report
 from clinic.host.builds import Parsed
 from clinic.kernel.model import Span
 from clinic.kernel.sources import File
-from clinic.kernel.stitching import Stitched
+from clinic.kernel.stitching import Stitched, with_includes
 from clinic.runner.wishes import Suspect, Wishes
 from clinic.targets.driver_compiler import DriverCompiler
 from clinic.targets.drivers import Driver, Listing, driver_of
@@ -33,6 +33,8 @@ def case_of(suspect: Suspect) -> Case:
     unit = suspect.parsed.unit
     found = suspect.locate(Span(None, len(unit.source) // 2, len(unit.source) // 2))
     is_file = found and not found[0].is_embedded and found[0].text == unit.source
+    if found and is_file:  # the driver gets a string, and so does not look for headers beside the file
+        is_file = Stitched(found[0].file, unit.options, unit.directory).text == with_includes(unit)
     file = found[0].file if found and is_file else File(os.path.join(unit.directory, "kernel.cl"), unit.source)
     stitched = Stitched(file, unit.options, unit.directory)
 

@@ -49,7 +49,7 @@ def _as_block(syntax: Syntax, call: Node, helper: Function, body: Node) -> Chang
                 return None
             names[parameter] = argument.source
         elif plain(argument).kind == K.STRING and syntax.is_fixed(parameter) and "sizeof" not in body.source:
-            names[parameter] = argument.source
+            names[parameter] = converted(argument, parameter.type)
         elif re.search(r"[\[(]", parameter.type.spelling):
             return None
         else:
@@ -65,6 +65,8 @@ def _as_block(syntax: Syntax, call: Node, helper: Function, body: Node) -> Chang
         start, end = syntax.whole(each)
         is_last = each is body.children[-1]
         edits.append(Edit(start, start + len("return"), "{ " * (not is_last) + f"{result} =" * bool(result)))
+        if result and each.children and plain(each.children[0]).operator == ",":
+            return None
         edits += [Edit(end, end, f" goto {label}; }}")] * (not is_last)
     inside = textwrap.dedent(applied(body.source, edits, span(body)[0])[1:-1].replace("\r\n", "\n")).strip("\n")
     block = [
@@ -79,8 +81,11 @@ def _as_block(syntax: Syntax, call: Node, helper: Function, body: Node) -> Chang
     return (*syntax.around(statement, block), put(call, result)) if result else None
 
 
-def inlined(syntax: Syntax, caller: Function, call: Node) -> Change | None:
-    """None if the meaning might change. After its only call, the helper goes too."""
+def inlined(syntax: Syntax, caller: Function, call: Node, *, needs_variables: bool = False) -> Change | None:
+    """None if it cannot be done. After its only call, the helper goes too.
+
+    With `needs_variables`, the arguments and the result pass through variables even if one expression would do.
+    """
     helper = caller.calls[call]
     if isinstance(helper, str) or helper is caller or helper.is_kernel or helper not in syntax.functions:
         return None
@@ -91,7 +96,7 @@ def inlined(syntax: Syntax, caller: Function, call: Node) -> Change | None:
         return None  # it would mean the caller's variable there
     [only] = helper.body.children if len(helper.body.children) == 1 else [helper.body]
     is_one_value = only.kind == K.RETURN and only.children and is_written(only.children[0])
-    change = _as_expression(syntax, call, helper, only.children[0]) if is_one_value else None
+    change = _as_expression(syntax, call, helper, only.children[0]) if is_one_value and not needs_variables else None
     change = change or _as_block(syntax, call, helper, helper.body)
     item = syntax.item_at(helper.node.span.start)
     if change and item and len(re.findall(rf"\b{helper.name}\b", syntax.text)) == 2:

@@ -36,6 +36,7 @@ class Limits(NamedTuple):
     budget: float | None = None
     is_whole: bool = True  # other targets are tried, and a workaround is looked for
     reducing: float = 0.6  # the share of the budget that is spent when the reduction must give way to that
+    needs_evidence: bool = False  # the search goes on after a workaround that was only built
 
 
 def last_stage(compiler: Compiler, case: Case) -> str:
@@ -233,7 +234,8 @@ class Inquiry:
         verifier = Verifier(self._lab, self.case.program, references, why_not)
         search = Search(self._lab, self.case.program, verifier, self._reduce_another)
         with contextlib.suppress(Broken):
-            if found := search.found(self.reducer.symptom, self.reducer.best, self.reducer.patience):
+            reducer, needs_evidence = self.reducer, self.limits.needs_evidence
+            if found := search.found(reducer.symptom, reducer.best, reducer.patience, needs_evidence=needs_evidence):
                 self.healed = found.program._replace(text=self.case.in_its_style(found.program.text))
                 source, patch = (
                     each.decode(errors="replace")

@@ -1,21 +1,24 @@
 """A source with the uses of its macros written out, so that rewrites reach into them; and the way back."""
 
 import difflib
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
-from clinic.kernel.edits import COMMENT, STRING, TOKEN, Edit, applied, between, decoded, encoded, tokens
+from clinic.kernel.edits import TOKEN, Edit, applied, between, decoded, encoded, tokens
 from clinic.kernel.model import Unit
 from clinic.kernel.options import words_of
 from clinic.kernel.preprocess import preprocessed
+from clinic.triager.rewrites.layout import PIECE, code_pieces, line_ends, macro_uses
 
-_DIRECTIVE = r"(?m:^)[ \t]*#(?:\\\r?\n|/\*(?s:.*?)\*/|[^\r\n])*"
-_PIECE = re.compile(rf"{_DIRECTIVE}|{COMMENT}|{STRING}|\w+|\S")
 _DEFINITION = re.compile(r"\s*#\s*define\s+(\w+)(\([^)]*\))?")
 _MARKED = re.compile(r"CLINIC_USE_(\d+)\b(.*?)CLINIC_END", re.DOTALL)
-# A macro that is only a value stays, since the host may define it otherwise.
 _CODE = re.compile(r'\w\s*\(|[{;?\["^]')
+_TYPE = re.compile(r"u?(char|short|int|long)\d*|(half|float|double)\d*|size_t|bool|void")
+# These pass through the preprocessor under another name, since only the driver knows their values.
+_POSITIONAL = re.compile(r"\b__(LINE|FILE|FILE_NAME|COUNTER)__\b")
+_KEPT = "CLINIC_KEPT"
 
 
 class _Use(NamedTuple):
@@ -26,53 +29,105 @@ class _Use(NamedTuple):
     at: int = 0  # in the expanded text
 
 
-def _uses(text: str, names: set[str]) -> Iterator[_Use]:
-    """The outermost ones, each with the parentheses that follow its name."""
-    pieces = [each for each in _PIECE.finditer(text) if not re.match(r"\s*#|/[/*]", each[0])]
-    index = 0
-    while index < len(pieces):
-        first, depth = pieces[index], 0
-        while first[0] in names and index + 1 < len(pieces) and (depth or pieces[index + 1][0] == "("):
-            index += 1
-            depth += (pieces[index][0] == "(") - (pieces[index][0] == ")")
-        if first[0] in names:
-            yield _Use(first[0], first.start(), pieces[index].end())
-        index += 1
+def _is_enclosed(words: list[str]) -> bool:
+    """Whether the first parenthesis is closed only by the last word."""
+    depths = list(itertools.accumulate((word == "(") - (word == ")") for word in words))
+    return words[0] == "(" and 0 not in depths[:-1]
+
+
+def _is_value(use: str, expansion: str, words_of_code: set[str]) -> bool:
+    """Whether a macro is one operand that means the same anywhere. It keeps its name, as the host may define it."""
+    words = tokens(expansion)
+    if not use.isidentifier() or _CODE.search(expansion) or _KEPT in expansion:
+        return False
+    is_one = len(words) <= 1 or _is_enclosed(words)
+    return is_one and all(_TYPE.fullmatch(word) or word not in words_of_code for word in words if word.isidentifier())
+
+
+def _can_be_written_out(use: str, expansion: str) -> bool:
+    words = tokens(expansion)
+    kept = [word for word in words if _KEPT in word]
+    if "#" in words or not all(re.fullmatch(rf"{_KEPT}__[A-Z_]+__", word) for word in kept):
+        return False  # a pragma, or a line number that is pasted or made into a string
+    return not kept or (not line_ends(use) and "COUNTER" not in "".join(kept))
 
 
 class Expanded:
+    """`text` has the original's lines. `opaque_macros` are those that are more than a value, and are still in it."""
+
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
         self._original = original = decoded(unit.source)
         self._bodies = {
             found[1]: (directive.start() + found.end(), directive.end())
-            for directive in _PIECE.finditer(original)
+            for directive in PIECE.finditer(original)
             if (found := _DEFINITION.match(directive[0]))
         }
         given = {re.split(r"\W", word[2:])[0] for word in words_of(unit.options) if word.startswith("-D")}
-        uses = list(_uses(original, {*self._bodies, *given}))
+        names = frozenset({*self._bodies, *given})
+        uses, opaque = self._expansions(names)
+        self._write_out(uses)
+        if uses and not self._is_same_code(self.text, original):  # a macro that names itself would be expanded twice
+            opaque |= {use.name for use in uses if not names.isdisjoint(tokens(use.expansion))}
+            self._write_out([use for use in uses if use.name not in opaque])
+        self.opaque_macros = frozenset(opaque)
+
+    def _expansions(self, names: frozenset[str]) -> tuple[list[_Use], set[str]]:
+        """The uses that are to be written out, and the names of those that should be and cannot."""
+        original, pieces = self._original, list(code_pieces(self._original))
+        uses = [_Use(*each) for each in macro_uses(pieces, names)]
+        if not uses:
+            return [], set()
         marks = (
             Edit(use.start, use.end, f" CLINIC_USE_{n} {original[use.start : use.end]} CLINIC_END ")
             for n, use in enumerate(uses)
         )
+        source, options = (
+            _POSITIONAL.sub(rf"{_KEPT}\g<0>", each) for each in (applied(original, marks), self._unit.options)
+        )
+        marked = preprocessed(self._unit._replace(source=encoded(source), options=options))
+        if marked is None:
+            return [], set(names)
+        expanded, opaque, words_of_code = [], set(), {piece[0] for piece in pieces}
+        for number, lines in _MARKED.findall(marked):
+            use, text = uses[int(number)], re.sub(r"\s*\n\s*", " ", lines).strip()
+            written = original[use.start : use.end]
+            if tokens(text) == tokens(written) or _is_value(written, text, words_of_code):
+                continue
+            if _can_be_written_out(written, text):
+                expanded.append(use._replace(expansion=self._spaced(use, text.replace(_KEPT, "")) + line_ends(written)))
+            else:
+                opaque.add(use.name)
+        return expanded, opaque
+
+    def _spaced(self, use: _Use, expansion: str) -> str:
+        """So that it forms no token with its neighbours, as `-` and `-1` would."""
+        before, after = self._original[max(use.start - 1, 0) : use.start], self._original[use.end : use.end + 1]
+        words = tokens(expansion)
+        is_apart = tokens(before + expansion + after) == [*tokens(before), *words, *tokens(after)]
+        return expansion if is_apart and words else f" {expansion} "
+
+    def _write_out(self, uses: list[_Use]) -> None:
         self._uses: list[_Use] = []
         shift = 0
-        for number, lines in _MARKED.findall(self._preprocessed(applied(original, marks)) or "" if uses else ""):
-            use, text = uses[int(number)], re.sub(r"\s*\n\s*", " ", lines).strip()
-            if _CODE.search(text) and "#" not in tokens(text) and tokens(text) != tokens(original[use.start : use.end]):
-                self._uses.append(use._replace(expansion=text, at=use.start + shift))
-                shift += len(text) - (use.end - use.start)
-        self.text = applied(original, (Edit(use.start, use.end, use.expansion) for use in self._uses))
+        for use in uses:
+            self._uses.append(use._replace(at=use.start + shift))
+            shift += len(use.expansion) - (use.end - use.start)
+        self.text = applied(self._original, (Edit(use.start, use.end, use.expansion) for use in self._uses))
 
-    def _preprocessed(self, text: str) -> str | None:
-        return preprocessed(self._unit._replace(source=encoded(text)))
+    def _is_same_code(self, first: str, second: str) -> bool:
+        """Whether both have as many lines, and give the compiler the same tokens."""
+        if len(line_ends(first)) != len(line_ends(second)):
+            return False
+        ours, theirs = (preprocessed(self._unit._replace(source=encoded(each))) for each in (first, second))
+        return ours is not None and theirs is not None and tokens(ours) == tokens(theirs)
 
     def _in_original(self, position: int) -> int:
         before = [use for use in self._uses if use.at + len(use.expansion) <= position]
         return position - before[-1].at - len(before[-1].expansion) + before[-1].end if before else position
 
-    def restored(self, changed: str) -> str:
-        """The original, with the changes that turn `text` into `changed`. A change goes into the macro, if it can."""
+    def _groups(self, changed: str) -> list[tuple[int, int, list[Edit]]]:
+        """The edits that turn `text` into `changed`, each group with the span of all the uses that it touches."""
         groups: list[tuple[int, int, list[Edit]]] = []
         for edit in between(self.text, changed):
             touched = [use for use in self._uses if use.at < edit.end and edit.start < use.at + len(use.expansion)]
@@ -83,20 +138,26 @@ class Expanded:
                 groups.append((first, max(last, end), [*edits, edit]))
             else:
                 groups.append((start, end, [edit]))
-        written_out = [
-            Edit(self._in_original(start), self._in_original(end), applied(self.text[start:end], edits, start))
-            for start, end, edits in groups
-        ]
+        return groups
+
+    def _written_out(self, start: int, end: int, edits: list[Edit]) -> Edit:
+        return Edit(self._in_original(start), self._in_original(end), applied(self.text[start:end], edits, start))
+
+    def restored_in_place(self, changed: str) -> str:
+        """The original, with the changes that turn `text` into `changed`. The uses that these touch stay expanded."""
+        return applied(self._original, (self._written_out(*group) for group in self._groups(changed)))
+
+    def restored(self, changed: str) -> str:
+        """The same, but a change goes into the macro if it can."""
+        groups = self._groups(changed)
+        written_out = [self._written_out(*group) for group in groups]
         in_macros = {
             edit: None
             for group, whole in zip(groups, written_out, strict=True)
             for edit in self._lifted(*group) or [whole]
         }
         plain, lifted = applied(self._original, written_out), applied(self._original, in_macros)
-        is_same = lifted != plain and tokens(self._preprocessed(lifted) or "") == tokens(
-            self._preprocessed(plain) or "?"
-        )
-        return lifted if is_same else plain
+        return lifted if lifted != plain and self._is_same_code(lifted, plain) else plain
 
     def _lifted(self, start: int, end: int, edits: list[Edit]) -> list[Edit] | None:
         """The same edits in the macro's definition, or in the arguments of this use."""

@@ -27,7 +27,20 @@ HEALED = target_rule(
     "driver",
     """Under `clinic run --heal`, the driver was given a workaround in place of a source that it fails on.
 
+    The workaround gave the original's results on another driver, with inputs that reach the changed code. Where no
+    other driver builds the original, it is one of the rewrites that keep the meaning by the rules of OpenCL C.
+
     Without Clinic the program still fails, until the patch is applied.
+    """,
+)
+NOT_HEALED = target_rule(
+    "not-healed",
+    "note",
+    "driver",
+    """Under `clinic run --heal`, a trial build failed, and the driver was still given the source as it is.
+
+    No workaround was found, or none that could be shown to keep the results. The program may get by all the same: a
+    hang may be a slow build, and a crash after the build may be in a kernel that the program never uses.
     """,
 )
 BUNDLE = target_rule(

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from clinic.kernel.edits import Edit
 from clinic.kernel.rule import shown
-from clinic.kernel.syntax import Syntax, is_pure, is_statement, is_written, operand, plain, span, value_type
+from clinic.kernel.syntax import Syntax, assigned, is_pure, is_statement, is_written, operand, plain, span, value_type
 from clinic.kernel.tree import K, Node
 from clinic.kernel.types import Type
+from clinic.triager.rewrites.conditions import is_address_unaffected, variables_in
 from clinic.triager.rewrites.rewrite import CHEAP, DEAR, Site, rewrite, site
 
 _ZEROS = re.compile(r"[{}\s,]*(?:0(?:\.0*)?[fFuUlL]*[{}\s,]*)*")
@@ -16,6 +17,23 @@ _MOST_ASSIGNMENTS = 64
 
 def _spelled(space: str) -> str:
     return "" if space in ("private", "generic") else f"{space} "
+
+
+def _parts(type_: Type) -> Iterator[Type]:
+    """The type itself, and those of all its elements and members."""
+    yield type_
+    for inner in [type_.inner] if type_.is_array else [field.type for field in type_.fields]:
+        yield from _parts(inner)
+
+
+def _is_plain_data(type_: Type) -> bool:
+    """Whether it may be written byte by byte."""
+    return not any(part.is_const or re.search("volatile|_Atomic", part.canonical) for part in _parts(type_))
+
+
+def _is_zero_bytes(type_: Type, value: Node) -> bool:
+    """Some devices have a null pointer whose bits are not zero."""
+    return bool(_ZEROS.fullmatch(value.source)) and not any(part.is_pointer for part in _parts(type_))
 
 
 class _Loops:
@@ -29,10 +47,10 @@ class _Loops:
 
     def _loop(self, count: object, body: str) -> str:
         at = self._index
-        return f"for (size_t {at} = 0; {at} < {count}; {at}++) {body.replace('[@]', f'[{at}]')};"
+        return f"for (size_t {at} = 0; {at} < {count}; {at}++) {body};"
 
     def _bytes(self, address: str, space: str) -> str:
-        return f"(({self._pointer(space, 'uchar')}){address})[@]"
+        return f"(({self._pointer(space, 'uchar')}){address})[{self._index}]"
 
     def cleared(self, address: str, size: str, type_: Type) -> str:
         return self._loop(size, f"{self._bytes(address, type_.space)} = 0")
@@ -46,15 +64,17 @@ class _Loops:
         elements = (
             f"(({self._pointer(type_.space, value_type(type_.inner))}){name})" if is_flat and self._qualifier else name
         )
+        at = self._index
         zeros = (
-            self._loop(f"{size} / sizeof({name}[0])", f"{elements}[@] = 0")
+            self._loop(f"{size} / sizeof({name}[0])", f"{elements}[{at}] = 0")
             if is_flat
             else self.cleared(f"&{name}", size, type_)
         )
         if value.kind == K.STRING:
-            if not re.fullmatch(r'"[^"\\]*"', value.name):
+            if not is_flat or not re.fullmatch(r'"[^"\\]*"', value.name):
                 return None
-            return [zeros, self._loop(min(type_.length, len(value.name) - 2), f"{elements}[@] = {value.name}[@]")]
+            count = min(type_.length, len(value.name) - 2)
+            return [zeros, self._loop(count, f"{elements}[{at}] = {operand(value)}[{at}]")]
         if value.kind == K.COMPOUND_LITERAL:
             value = value.children[-1]
         if value.kind != K.INITIALISERS:
@@ -63,11 +83,13 @@ class _Loops:
                 if _has_address(value)
                 else None
             )
-        if _ZEROS.fullmatch(value.source):
+        if _is_zero_bytes(type_, value) or (is_flat and _ZEROS.fullmatch(value.source)):
             return [zeros]
         entries = list({span(each): each for each in value.children}.values())
         is_plain = not re.search(r"[{=]", value.source[1:]) and all(map(is_written, entries))
-        if is_flat and is_plain and not type_.inner.is_vector and len(entries) <= _MOST_ASSIGNMENTS:
+        is_string = is_flat and type_.inner.is_integer and any(plain(each).kind == K.STRING for each in entries)
+        is_short = len(entries) <= min(type_.length, _MOST_ASSIGNMENTS)
+        if is_flat and is_plain and is_short and not type_.inner.is_vector and not is_string:
             stores = [f"{elements}[{index}] = {each.source};" for index, each in enumerate(entries)]
             return [zeros] * (len(entries) < type_.length) + stores
         return None
@@ -86,13 +108,21 @@ def _initialisers(syntax: Syntax, loops: _Loops) -> Iterator[Site]:
         if not (value and holder and is_statement(holder) and (type_.is_array or type_.is_record)):
             continue
         later = (use for use in syntax.uses[variable] if holder in use.ancestors())
-        if type_.space != "private" or "const" in type_.canonical or any(later) or not is_written(value):
+        if type_.space != "private" or not _is_plain_data(type_) or any(later) or not is_written(value):
             continue
-        if (is_pure(value) or len(holder.children) == 1) and (lines := loops.initialised(variable, plain(value))):
+        # The stores come after the whole declaration, so after the initialisers of the variables that follow.
+        may_wait = variable is holder.children[-1] or bool(_ZEROS.fullmatch(value.source)) or value.kind == K.STRING
+        if may_wait and (lines := loops.initialised(variable, plain(value))):
             declarator = syntax.text[variable.span.end : span(value)[0]].rstrip().removesuffix("=").rstrip()
             sized = Edit(variable.span.end, span(value)[1], re.sub(r"^\s*\[\s*\]", f"[{type_.length}]", declarator))
             change = sized, *syntax.around(holder, [], lines)
             yield site(f"set `{variable.name}` with a loop, not with an initialiser", function, variable, change)
+
+
+def _is_independent(syntax: Syntax, target: Node, value: Node) -> bool:
+    """Whether the target's address is the same before and after the value's effects."""
+    changed = {variable for each in value.walk() if each.is_assignment for variable in variables_in(each.children[0])}
+    return is_address_unaffected(syntax, target) and changed.isdisjoint(variables_in(target))
 
 
 def _assignments(syntax: Syntax, loops: _Loops) -> Iterator[Site]:
@@ -100,24 +130,26 @@ def _assignments(syntax: Syntax, loops: _Loops) -> Iterator[Site]:
         target, value = node.children[0], plain(node.children[1])
         if node.operator != "=" or not target.type.is_record or not is_statement(node) or not is_pure(target):
             continue
-        if not is_written(target) or not is_written(value):
+        if not is_written(target) or not is_written(value) or not _is_plain_data(target.type):
+            continue
+        if not is_pure(value) and not _is_independent(syntax, target, value):
             continue
         type_, address = target.type, syntax.fresh("target")
         lines, size = (
             [f"{_spelled(type_.space)}{value_type(type_)} *{address} = &{operand(target)};"],
             f"sizeof(*{address})",
         )
-        if value.kind == K.COMPOUND_LITERAL and _ZEROS.fullmatch(value.children[-1].source):
+        if value.kind == K.COMPOUND_LITERAL and _is_zero_bytes(type_, value.children[-1]):
             lines.append(loops.cleared(address, size, type_))
         else:  # through a copy, since the value may be found by way of what is being overwritten
             copy = syntax.fresh("value")
-            lines.append(f"{value_type(type_)} {copy} = {value.source};")
+            lines.append(f"{value_type(type_)} {copy} = {assigned(value)};")
             lines.append(loops.copied(address, size, type_, copy))
-        change = (syntax.replaced(node, ["{", *(f"    {line}" for line in lines), "}"]),)
+        change = (Edit(*syntax.whole(node), " ".join(["{", *lines, "}"])),)
         yield site(f"assign to {shown(target, 'a struct')} with a loop over its bytes", function, node, change)
 
 
-@rewrite(CHEAP)
+@rewrite(CHEAP, is_proved=True)
 def as_loop(syntax: Syntax) -> Iterator[Site]:
     """`int a[9] = {0};` becomes `int a[9]; for (…) a[at] = 0;`, and so for strings and for assignments of structs."""
     loops = _Loops(syntax, "")
@@ -125,7 +157,7 @@ def as_loop(syntax: Syntax) -> Iterator[Site]:
     yield from _assignments(syntax, loops)
 
 
-@rewrite(DEAR)
+@rewrite(DEAR, is_proved=True)
 def as_volatile_loop(syntax: Syntax) -> Iterator[Site]:
     """The same through a `volatile` pointer, where the optimiser would turn the loop back."""
     loops = _Loops(syntax, "volatile ")

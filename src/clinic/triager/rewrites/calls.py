@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from clinic.kernel.edits import Edit, applied
+from clinic.kernel.edits import Change, Edit, applied
 from clinic.kernel.syntax import (
     Syntax,
     converted,
@@ -20,27 +20,61 @@ from clinic.kernel.syntax import (
 )
 from clinic.kernel.tree import Function, K, Node
 from clinic.triager.inlining import inlined
+from clinic.triager.rewrites.conditions import (
+    could_fuse,
+    declarations_in,
+    is_collective,
+    is_unaffected,
+    may_change_elsewhere,
+    may_come_first,
+    variables_in,
+    with_type,
+    words_in,
+)
+from clinic.triager.rewrites.layout import code_pieces
 from clinic.triager.rewrites.rewrite import CHEAP, DEAR, FREE, Site, rewrite, site
+
+_ADDRESSING_BITS = 0xE  # of a sampler's value; they are all 0 for `CLK_ADDRESS_NONE`
 
 
 def _name(call: Node) -> str:
     return call.children[0].source
 
 
+def _inlined_exactly(syntax: Syntax, function: Function, call: Node) -> Change | None:
+    """The reducer inlines too, but needs only a valid result. A workaround needs the same result."""
+    helper = function.calls[call]
+    if isinstance(helper, str) or not helper.body or "FP_CONTRACT" in syntax.text:
+        return None
+    if any(each.type.space != "private" for each in helper.index[K.VARIABLE]):
+        return None  # each call would get its own copy
+    own = {each.name for each in declarations_in(helper.node)}
+    outer = {each.name for each in variables_in(helper.body) if not each.parent}
+    needed = (words_in(helper.node.source) - own) | outer
+    if not needed.isdisjoint(each.name for each in declarations_in(function.node)) or not may_come_first(syntax, call):
+        return None
+    values = [*call.arguments, *(value for each in helper.index[K.RETURN] for value in each.children)]
+    needs_variables = any(map(could_fuse, values)) or bool(helper.index[K.SIZEOF])
+    needs_variables |= any(each.type.is_array for each in helper.parameters)
+    return inlined(syntax, function, call, needs_variables=needs_variables)
+
+
 @rewrite(FREE)
 def inline(syntax: Syntax) -> Iterator[Site]:
     """`int f(int x) { return x * 2; } … f(a)` becomes `(a * 2)`."""
     for function, call in syntax.nodes(K.CALL):
-        if change := inlined(syntax, function, call):
+        if change := _inlined_exactly(syntax, function, call):
             yield site(f"write the body of `{_name(call)}` in the place of its call", function, call, change)
     called = {callee for function in syntax.tree.functions for callee in function.calls.values()}
     for helper in (each for each in syntax.functions if not each.is_kernel and each not in called):
-        if item := syntax.item_at(helper.node.span.start):
+        mentions = sum(piece[0] == helper.name for piece in code_pieces(syntax.text))
+        is_unused = mentions <= len(syntax.tree.declarations_of(helper.node))  # in any branch of an `#if`
+        if is_unused and (item := syntax.item_at(helper.node.span.start)):
             change = (syntax.erased(item.start, item.end),)
             yield Site(f"remove `{helper.name}`, which nothing calls", change, helper.name, helper.name)
 
 
-@rewrite(DEAR)
+@rewrite(DEAR, is_proved=True)
 def keep_out_of_line(syntax: Syntax) -> Iterator[Site]:
     """`int f() {…}` becomes `__attribute__((noinline)) int f() {…}`."""
     for helper in syntax.functions:
@@ -60,22 +94,30 @@ def conditional_out_of_call(syntax: Syntax) -> Iterator[Site]:
             if choice.kind != K.CONDITIONAL or len(choice.children) != 3 or not all(map(is_written, choice.children)):
                 continue
             condition, *values = choice.children
-            if not condition.type.is_vector and (
-                is_pure(condition) or all(is_pure(each) for each in call.arguments if each is not argument)
-            ):
-                first, second = (
-                    applied(call.source, [put(argument, converted(each, choice.type))], span(call)[0])
-                    for each in values
-                )
-                change = (put(call, f"({operand(condition)} ? {first} : {second})"),)
-                yield site(
-                    f"choose between two calls of `{_name(call)}`, not between its arguments", function, call, change
-                )
+            others = [each for each in call.arguments if each is not argument]
+            if condition.type.is_vector or is_collective(function, call) or not _may_precede(syntax, condition, others):
+                continue
+            first, second = (
+                applied(call.source, [put(argument, converted(each, choice.type))], span(call)[0]) for each in values
+            )
+            change = (put(call, with_type(f"({operand(condition)} ? {first} : {second})", call.type)),)
+            description = f"choose between two calls of `{_name(call)}`, not between its arguments"
+            yield site(description, function, call, change)
+
+
+def _may_precede(syntax: Syntax, condition: Node, arguments: list[Node]) -> bool:
+    """Whether it makes no difference if the condition is evaluated before these arguments or after them."""
+    if is_pure(condition):
+        return all(map(is_pure, arguments))
+    changed = set(variables_in(condition))
+    return all(is_unaffected(syntax, each) and changed.isdisjoint(variables_in(each)) for each in arguments)
 
 
 def _only_difference(function: Function, first: Node, second: Node) -> tuple[Node, Node] | None:
     if first.kind != K.CALL or second.kind != K.CALL or function.calls[first] != function.calls[second]:
         return None
+    if _name(first) != _name(second) or first.children[0].type.canonical != second.children[0].type.canonical:
+        return None  # two blocks, or two overloads
     if len(first.arguments) != len(second.arguments) or not all(map(is_written, (*first.arguments, *second.arguments))):
         return None
     differing = [(a, b) for a, b in zip(first.arguments, second.arguments, strict=True) if a.source != b.source]
@@ -88,12 +130,32 @@ def conditional_into_call(syntax: Syntax) -> Iterator[Site]:
     for function, choice in syntax.nodes(K.CONDITIONAL):
         condition, first, second = choice.children[0], plain(choice.children[1]), plain(choice.children[-1])
         pair = _only_difference(function, first, second) if first is not second else None
-        if pair and not condition.type.is_vector and is_pure(condition) and choice.type.base == first.type.base:
-            argument = put(pair[0], f"{operand(condition)} ? {operand(pair[0])} : {operand(pair[1])}")
+        if not pair or condition.type.is_vector or choice.type.base != first.type.base:
+            continue
+        if _may_precede(syntax, condition, [each for each in first.arguments if each is not pair[0]]):
+            chosen = f"({operand(condition)} ? {operand(pair[0])} : {operand(pair[1])})"
+            argument = put(pair[0], with_type(chosen, plain(pair[0]).type))
             change = (put(choice, applied(first.source, [argument], span(first)[0])),)
-            yield site(
-                f"choose between the arguments of `{_name(first)}`, not between two calls", function, choice, change
-            )
+            description = f"choose between the arguments of `{_name(first)}`, not between two calls"
+            yield site(description, function, choice, change)
+
+
+def _is_safe_at_any_coordinates(call: Node) -> bool:
+    """Whether an image is read through a sampler that is known to keep the coordinates inside it."""
+    sampler = plain(call.arguments[1])
+    if len(call.arguments) < 3 or sampler.type.base != "sampler_t":
+        return False
+    value = sampler.variable.initialiser if sampler.variable else sampler
+    return bool(value and (plain(value).constant or 0) & _ADDRESSING_BITS)
+
+
+def _may_all_be_made(calls: list[Node]) -> bool:
+    """A choice may be what keeps a read inside its image. It is not if each branch reads the same place."""
+    if not _name(calls[0]).startswith("read_image"):
+        return True
+    has_samplers = all(len(call.arguments) > 2 for call in calls)
+    places = {(call.arguments[0].source, call.arguments[-1].source) for call in calls}
+    return has_samplers and (len(places) == 1 or all(map(_is_safe_at_any_coordinates, calls)))
 
 
 def _is_harmless(syntax: Syntax, call: Node, choice: Node) -> bool:
@@ -109,11 +171,12 @@ def _is_harmless(syntax: Syntax, call: Node, choice: Node) -> bool:
     inside = {*choice.children[0].walk(), *arm.walk()}
     if arm.kind != K.COMPOUND and arm.operator == "=":  # that store comes after the call
         inside -= set(arm.children[0].walk())
-    variables = list(filter(None, (node.variable for node in parts)))
-    writes = (use for each in variables for use in syntax.uses[each] if syntax.may_write(use))
-    is_stored_first = any(use in inside or (use.user and use.user.operator == "&") for use in writes)
+    variables = variables_in(call)
+    is_stored_first = any(use in inside and syntax.may_write(use) for each in variables for use in syntax.uses[each])
+    is_stored_first |= any(may_change_elsewhere(syntax, each) for each in variables)
+    is_declared_inside = not words_in(call.source).isdisjoint(each.name for each in declarations_in(arm))
     has_stores = _name(call).startswith("read_image") and "read_write" in call.arguments[0].type.canonical
-    return inside.isdisjoint(variables) and not is_stored_first and not has_stores
+    return not is_declared_inside and not is_stored_first and not has_stores
 
 
 @rewrite(CHEAP)
@@ -121,11 +184,16 @@ def calls_before_choice(syntax: Syntax) -> Iterator[Site]:
     """`if (c) x = f(a); else x = f(b);` becomes `t = f(a); u = f(b); if (c) x = t; else x = u;`."""
     for function, choice in syntax.nodes(K.IF, K.CONDITIONAL, K.SWITCH):
         statement = choice if is_statement(choice) else statement_before(choice)
+        entries = (K.LABEL,) if choice.kind == K.SWITCH else (K.LABEL, K.CASE, K.DEFAULT)
+        if not statement or any(node.kind in entries for node in choice.walk()):
+            continue  # a jump into a branch would pass by the calls
         calls = [node for arm in choice.children[1:] for node in arm.walk() if node.kind == K.CALL and is_written(node)]
         calls = [call for call in calls if _is_harmless(syntax, call, choice)]
         names = [_name(call) for call in calls]
-        for name in dict.fromkeys(name for name in names if statement and names.count(name) > 1):
+        for name in dict.fromkeys(name for name in names if names.count(name) > 1):
             results = {call: syntax.fresh("choice") for call in calls if _name(call) == name}
+            if not _may_all_be_made(list(results)):
+                continue
             lines = [f"{value_type(call.type)} {result} = {call.source};" for call, result in results.items()]
-            change = *syntax.around(statement or choice, lines), *(put(*each) for each in results.items())
+            change = *syntax.around(statement, lines), *(put(*each) for each in results.items())
             yield site(f"make the calls of `{name}` first, and choose between their results", function, choice, change)

@@ -3,10 +3,19 @@
 import re
 from collections.abc import Iterator
 
-from clinic.kernel.edits import Edit, applied, without_comments
+from clinic.kernel.edits import Edit, applied
 from clinic.kernel.rule import shown
-from clinic.kernel.syntax import Syntax, converted, is_pure, is_written, operand, plain, put, reads_memory, span, uncast
-from clinic.kernel.tree import K, Node
+from clinic.kernel.syntax import Syntax, converted, is_pure, is_written, plain, put, span, uncast
+from clinic.kernel.tree import Function, K, Node
+from clinic.triager.rewrites.conditions import (
+    could_fuse,
+    has_unseen_uses,
+    is_timeless,
+    is_timeless_address,
+    means_the_same_at,
+    variables_in,
+    with_type,
+)
 from clinic.triager.rewrites.rewrite import CHEAP, FREE, Site, rewrite, site
 
 # What each gives for a dimension that the launch does not have.
@@ -16,55 +25,73 @@ _BEYOND = {
 }
 _LONGEST_TABLE = 32
 _PRIMARY = (K.BLOCK, K.NAME, K.INTEGER, K.FLOAT, K.STRING, K.PARENTHESES, K.CALL, K.SUBSCRIPT, K.MEMBER)
+_CHARACTER = re.compile(r'\\(?:x[0-9a-fA-F]+|[0-7]{1,3}|.)|[^"]', re.DOTALL)
 
 
-def _is_timeless(syntax: Syntax, value: Node) -> bool:
-    """Whether it has the same value, and the same meaning, wherever in its function it is written."""
-    if value.kind == K.INITIALISERS or not is_written(value) or not is_pure(value) or reads_memory(value):
+def _variables(syntax: Syntax) -> list[tuple[Function | None, Node]]:
+    program_scope = [each for each in syntax.tree.declarations(K.VARIABLE) if is_written(each)]
+    return [*syntax.nodes(K.VARIABLE), *((None, each) for each in program_scope)]
+
+
+def _has_string(value: Node) -> bool:
+    return any(node.kind == K.STRING for node in value.walk())
+
+
+def _only_reads_characters(pointer: Node) -> bool:
+    """Two copies of a string literal may have different addresses, so the address itself must not matter."""
+    user = pointer.user
+    if user and user.kind == K.SUBSCRIPT:
+        return not user.user or user.user.operator != "&"
+    return bool(user and user.kind == K.CALL and pointer.tree.callee(user) == "printf")
+
+
+def _is_text(variable: Node, value: Node, uses: list[Node]) -> bool:
+    type_, literal = variable.type, plain(value)
+    if not _has_string(value) or (len(uses) > 1 and not all(map(_only_reads_characters, uses))):
         return False
-    return all(syntax.is_fixed(each) and _is_unique(syntax, each) for each in _variables(value))
+    if not type_.is_array:
+        return bool(type_.is_pointer)
+    # clang gives the literal the array's type, whatever its own length is.
+    is_exact = literal.kind == K.STRING and len(_CHARACTER.findall(literal.name)) + 1 == type_.length
+    return is_exact and type_.space == "constant" and type_.inner.base == "char"
 
 
-def _variables(value: Node) -> list[Node]:
-    return list(filter(None, (node.variable for node in value.walk())))
+def _is_number(variable: Node, value: Node) -> bool:
+    scalar = variable.type.scalar
+    return (scalar.is_integer or scalar.is_float) and not variables_in(value) and not could_fuse(value)
 
 
-def _is_unique(syntax: Syntax, variable: Node) -> bool:
-    """No other variable of its name can hide it."""
-    root = [variable, *variable.ancestors()][-1]
-    functions = [each for each in syntax.functions if root is variable or each.node is root]
-    declared = (node for each in functions for node in (*each.parameters, *each.index[K.VARIABLE]))
-    return all(node is variable or node.name != variable.name for node in declared)
+def _is_read(use: Node) -> bool:
+    user = use.user
+    return bool(is_written(use) and user and user.kind not in (K.SIZEOF, K.UNARY, K.ASSEMBLY))
 
 
-@rewrite(FREE)
+@rewrite(FREE, is_proved=True)
 def propagate(syntax: Syntax) -> Iterator[Site]:
     """`constant char *f = "%d"; printf(f, n);` becomes `printf("%d", n);`."""
-    for function, variable in [
-        *syntax.nodes(K.VARIABLE),
-        *((None, each) for each in syntax.tree.declarations(K.VARIABLE)),
-    ]:
+    for function, variable in _variables(syntax):
         type_, uses, value = variable.type, syntax.uses[variable], variable.initialiser
-        if not value or not uses or not syntax.is_fixed(variable) or not _is_timeless(syntax, value):
+        if not value or not uses or "volatile" in type_.canonical or not all(map(_is_read, uses)):
             continue
-        is_text = any(node.kind == K.STRING for node in value.walk())
-        is_number = (type_.scalar.is_integer or type_.scalar.is_float) and not _variables(value)
-        is_only_read = all(is_written(use) and use.user and use.user.kind not in (K.SIZEOF, K.UNARY) for use in uses)
-        is_whole = not type_.is_array or (type_.space == "constant" and type_.length == plain(value).type.length)
-        if (is_text or is_number) and is_only_read and is_whole and "volatile" not in type_.canonical:
-            edits = [put(use, re.sub(r"\s*\n\s*", " ", without_comments(converted(value, type_)))) for use in uses]
+        if not _is_text(variable, value, uses) and not _is_number(variable, value):
+            continue
+        is_constant = syntax.is_fixed(variable) and is_timeless(syntax, value) and not has_unseen_uses(syntax, variable)
+        if is_constant and means_the_same_at(value, type_, uses):
+            edits = [put(use, converted(value, type_)) for use in uses]
             edits += filter(None, [syntax.declaration_removed(variable)])
             yield site(f"write the value of `{variable.name}` where it is used", function, variable, tuple(edits))
 
 
-@rewrite(FREE)
+@rewrite(FREE, is_proved=True)
 def fold(syntax: Syntax) -> Iterator[Site]:
     """`get_local_size(3)` becomes `(size_t)1`, and `get_local_size(d)` a choice among the three that exist."""
     for function, call in syntax.nodes(K.CALL):
         name = function.calls[call]
         if not isinstance(name, str) or name not in _BEYOND or not is_pure(call.arguments[0]):
             continue
-        index, group = call.arguments[0].constant, function.required_group if "local_size" in name else None
+        index = call.arguments[0].constant
+        # A kernel that another kernel calls runs with the caller's local size.
+        group = function.required_group if "local_size" in name and not any(syntax.tree.callers(function)) else None
         if index is None:
             chosen = converted(call.arguments[0], call.arguments[0].type)
             choices = "".join(f"{chosen} == {each} ? {name}({each}) : " for each in range(3))
@@ -75,62 +102,84 @@ def fold(syntax: Syntax) -> Iterator[Site]:
             yield site(f"write {shown(call)} as its value, {value}", function, call, (put(call, f"((size_t){value})"),))
 
 
-@rewrite(FREE)
+def _stands_alone(node: Node) -> bool:
+    """Whether it is the whole of an initialiser, an argument or a returned value."""
+    whole = node
+    while whole.parent and whole.parent.extent == node.extent:
+        whole = whole.parent
+    holder = whole.parent
+    if not holder or holder.kind not in (K.VARIABLE, K.CALL, K.RETURN):
+        return False
+    if holder.kind == K.CALL:
+        return whole in holder.arguments
+    return holder.kind == K.RETURN or whole is holder.initialiser
+
+
+@rewrite(FREE, is_proved=True)
 def drop_parentheses(syntax: Syntax) -> Iterator[Site]:
     """`job = (^{ … })` becomes `job = ^{ … }`."""
     for function, node in syntax.nodes(K.PARENTHESES):
-        inner, user = uncast(node.children[0]), node.user
-        stands_alone = (
-            user and user.kind in (K.VARIABLE, K.CALL, K.RETURN) and not (node.parent and node.parent.is_swizzle)
-        )
-        is_literal = user and user.kind in (K.CAST, K.SIZEOF, K.COMPOUND_LITERAL, K.INITIALISERS)
-        if (
-            is_written(inner)
-            and not is_literal
-            and (inner.kind in _PRIMARY or (stands_alone and inner.operator != ","))
-        ):
-            start, end = span(node)
-            gaps = (" " * syntax.text[at].isalnum() for at in (start - 1, end))
+        inner, user, (start, end) = uncast(node.children[0]), node.user, span(node)
+        is_required = user and user.kind in (K.CAST, K.SIZEOF, K.COMPOUND_LITERAL, K.INITIALISERS)
+        is_callee = syntax.text[end:].lstrip().startswith("(")  # parentheses keep a macro of that name from expanding
+        if not is_written(inner) or syntax.text[start] + syntax.text[end - 1] != "()" or is_required or is_callee:
+            continue
+        if inner.kind in _PRIMARY or (_stands_alone(node) and inner.operator != ","):
+            gaps = (" " * bool(re.match(r"\w", syntax.text[at])) for at in (start - 1, end))
             change = tuple(Edit(at, at + 1, gap) for at, gap in zip((start, end - 1), gaps, strict=True))
             what = "a block" if inner.kind == K.BLOCK else shown(inner, "an expression")
             yield site(f"leave out the parentheses around {what}", function, node, change)
 
 
-@rewrite(CHEAP)
+@rewrite(CHEAP, is_proved=True)
 def table_as_conditional(syntax: Syntax) -> Iterator[Site]:
     """With `rows[] = {a, b}`, `rows[i][j]` becomes `(i == 0 ? a[j] : b[j])`."""
-    for function, table in [
-        *syntax.nodes(K.VARIABLE),
-        *((None, each) for each in syntax.tree.declarations(K.VARIABLE)),
-    ]:
-        values = table.initialiser
-        if not (table.type.is_array and table.type.inner.is_pointer and values and syntax.is_fixed(table)):
+    for function, table in _variables(syntax):
+        type_, values, uses = table.type, table.initialiser, syntax.uses[table]
+        if not (type_.is_array and type_.inner.is_pointer and values and values.kind == K.INITIALISERS):
             continue
         entries = list({span(each): each for each in values.children}.values())
-        if len(entries) != table.type.length or len(entries) > _LONGEST_TABLE or "=" in values.source:
+        if len(entries) != type_.length or len(entries) > _LONGEST_TABLE or "=" in values.source:
             continue
-        edits = _choices(syntax.uses[table], entries)
-        if edits is not None and all(_is_timeless(syntax, each) or plain(each).operator == "&" for each in entries):
-            change = tuple(filter(None, [*edits, syntax.declaration_removed(table)]))
-            yield site(f"choose with `?:` where the table `{table.name}` is read", function, table, change)
+        if not syntax.is_fixed(table) or has_unseen_uses(syntax, table):
+            continue
+        if not all(is_timeless_address(syntax, each) for each in entries):
+            continue
+        if not means_the_same_at(values, type_.inner, uses) or not all(map(_is_looked_up, uses)):
+            continue
+        if _has_string(values) and len(uses) > 1 and not all(_only_reads_characters(use.user or use) for use in uses):
+            continue
+        edits = _choices(uses, [converted(each, type_.inner) for each in entries])
+        change = tuple(filter(None, [*edits, syntax.declaration_removed(table)]))
+        yield site(f"choose with `?:` where the table `{table.name}` is read", function, table, change)
 
 
-def _choices(uses: list[Node], entries: list[Node]) -> list[Edit] | None:
+def _is_value_read(node: Node) -> bool:
+    return bool(node.parent and node.parent.kind == K.IMPLICIT and node.parent.extent == node.extent)
+
+
+def _is_looked_up(table: Node) -> bool:
+    entry = table.user
+    if not entry or entry.kind != K.SUBSCRIPT or plain(entry.children[0]) is not table:
+        return False
+    return is_written(entry) and is_pure(entry) and all(above.kind != K.SIZEOF for above in entry.ancestors())
+
+
+def _choices(uses: list[Node], entries: list[str]) -> list[Edit]:
     """The innermost come first, since an index may read the table too."""
     edits: list[Edit] = []
     for use in sorted(uses, key=lambda use: -span(use)[0]):
         looked_up = use.user
-        if not looked_up or looked_up.kind != K.SUBSCRIPT or not is_written(looked_up) or not is_pure(looked_up):
-            return None
+        assert looked_up
         whole, outer = looked_up, looked_up.user
-        is_read = outer and outer.parent and outer.parent.kind == K.IMPLICIT and outer.parent.extent == outer.extent
-        if outer and is_read and outer.kind == K.SUBSCRIPT and span(outer)[0] == span(looked_up)[0]:
+        if outer and outer.kind == K.SUBSCRIPT and _is_value_read(outer) and span(outer)[0] == span(looked_up)[0]:
             whole = outer
         index, *rest = (_changed(each.children[1], edits) for each in dict.fromkeys((looked_up, whole)))
         index = index if index.isidentifier() else f"({index})"
-        *others, last = (operand(each) + "".join(f"[{part}]" for part in rest) for each in entries)
+        *others, last = (each + "".join(f"[{part}]" for part in rest) for each in entries)
+        choice = f"({''.join(f'{index} == {n} ? {each} : ' for n, each in enumerate(others))}{last})"
         edits = [edit for edit in edits if edit.start >= span(whole)[1]]
-        edits.append(put(whole, f"({''.join(f'{index} == {n} ? {each} : ' for n, each in enumerate(others))}{last})"))
+        edits.append(put(whole, with_type(choice, whole.type)))
     return edits
 
 

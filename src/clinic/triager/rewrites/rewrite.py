@@ -20,13 +20,22 @@ class Site(NamedTuple):
     focus: str  # the text that it is about, by which it is known again in a changed source
 
 
-Rewrite = Callable[[Syntax], Iterable[Site]]
-REWRITES: dict[str, tuple[int, Rewrite]] = {}
+SiteFinder = Callable[[Syntax], Iterable[Site]]
 
 
-def rewrite(cost: int) -> Callable[[Rewrite], Rewrite]:
-    def register(function: Rewrite) -> Rewrite:
-        REWRITES[function.__name__] = cost, function
+class Rewrite(NamedTuple):
+    cost: int
+    find_sites: SiteFinder
+    # The conditions that it checks on the tree are enough to show, by the rules of OpenCL C, that the meaning is kept.
+    is_proved: bool
+
+
+REWRITES: dict[str, Rewrite] = {}
+
+
+def rewrite(cost: int, *, is_proved: bool = False) -> Callable[[SiteFinder], SiteFinder]:
+    def register(function: SiteFinder) -> SiteFinder:
+        REWRITES[function.__name__] = Rewrite(cost, function, is_proved)
         return function
 
     return register

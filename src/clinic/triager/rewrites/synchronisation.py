@@ -7,6 +7,7 @@ from clinic.kernel.edits import Edit
 from clinic.kernel.syntax import JUMPS, Syntax, is_pure, is_statement, is_written, operand, plain, put, span
 from clinic.kernel.tree import Function, K, Node
 from clinic.kernel.uniformity import divergences
+from clinic.triager.rewrites.conditions import declarations_in, may_change_elsewhere, variables_in, words_in
 from clinic.triager.rewrites.rewrite import CHEAP, FREE, Site, rewrite, site
 
 _BOTH_FENCES = 3
@@ -21,7 +22,8 @@ def _barriers(syntax: Syntax) -> list[tuple[Function, Node]]:
 @rewrite(CHEAP)
 def widen_barrier(syntax: Syntax) -> Iterator[Site]:
     """`barrier(flags)` becomes `barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)`."""
-    widest = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE" + " | CLK_IMAGE_MEM_FENCE" * ("CLK_IMAGE_MEM" in syntax.text)
+    may_fence_images = bool(re.search("CLK_IMAGE_MEM|read_write", syntax.text + syntax.tree.unit.options))
+    widest = "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE" + " | CLK_IMAGE_MEM_FENCE" * may_fence_images
     for function, call in _barriers(syntax):
         flags = call.arguments[0]
         if is_written(flags) and is_pure(flags) and (flags.constant or 0) & _BOTH_FENCES != _BOTH_FENCES:
@@ -37,23 +39,31 @@ def hoist_barrier(syntax: Syntax) -> Iterator[Site]:
         if not choice or choice.kind != K.IF or not is_statement(arm) or not is_written(choice):
             continue
         # All work-items must come here also when the condition is false.
-        is_reached = function.is_kernel and not any(function.index[kind] for kind in JUMPS)
-        steps = arm.children if arm is not call else [call]
-        before, after = steps[: steps.index(call)], steps[steps.index(call) + 1 :]
-        declared = {node for step in before for node in step.walk() if node.kind == K.VARIABLE}
-        is_split = any(node.variable in declared for step in (call, *after) for node in step.walk())
-        if not is_reached or choice.parent is not function.body or is_split or call.arguments[0].constant is None:
+        is_launched = function.is_kernel and not any(syntax.tree.callers(function))
+        is_reached = is_launched and choice.parent is function.body and not any(function.index[kind] for kind in JUMPS)
+        is_constant = all(each.constant is not None for each in call.arguments)
+        if not is_reached or not is_constant or (arm is not call and not _may_split(syntax, arm, call)):
             continue
-        taken, texts = (
-            syntax.fresh("is_taken"),
-            [[syntax.text[slice(*syntax.whole(each))] for each in part] for part in (before, after)],
-        )
-        other = [syntax.text[slice(*syntax.whole(each))] for each in choice.children[1:] if each is not arm]
+        condition, taken = choice.children[0], syntax.fresh("is_taken")
         test = taken if arm is choice.children[1] else f"!{taken}"
-        first, second = ([f"if ({test}) {{", *(f"    {line}" for line in lines), "}"] * bool(lines) for lines in texts)
-        rest = [f"if (!({test})) {each}" for each in other]
-        lines = [f"bool {taken} = {operand(choice.children[0])};", *first, f"{call.source};", *second, *rest]
-        yield site("take a barrier out of its `if`", function, choice, (syntax.replaced(choice, lines),))
+        closing, opening = ("{}", "{}") if arm is call else ("}", "{")
+        change = (
+            Edit(span(choice)[0], span(condition)[0], f"bool {taken} = ("),
+            Edit(span(condition)[1], span(condition)[1], f"); if ({taken}"),
+            Edit(*syntax.whole(call), f"{closing} {call.source}; if ({test}) {opening}"),
+        )
+        yield site("take a barrier out of its `if`", function, choice, change)
+
+
+def _may_split(syntax: Syntax, block: Node, barrier: Node) -> bool:
+    """Whether nothing that the block declares before the barrier is still needed from there on."""
+    index = block.children.index(barrier)
+    before = block.children[:index]
+    declared = [each for step in before for each in declarations_in(step)]
+    later = words_in(syntax.text[span(barrier)[0] : span(block)[1]])
+    has_objects = any(each.kind == K.COMPOUND_LITERAL and not each.type.is_vector for s in before for each in s.walk())
+    is_pointed_to = any(each.kind == K.VARIABLE and may_change_elsewhere(syntax, each) for each in declared)
+    return not has_objects and not is_pointed_to and later.isdisjoint(each.name for each in declared)
 
 
 @rewrite(FREE)
@@ -65,6 +75,8 @@ def atomics_on_bits(syntax: Syntax) -> Iterator[Site]:
         item = syntax.item_at(span(call)[0])
         if not found or not item or not all(map(is_written, (call, *call.arguments))):
             continue
+        if "compare" in name and any(each.constant is None or variables_in(each) for each in rest[2:]):
+            continue  # the memory orders move into a helper
         real, bits, atomic = found[2], _BITS[found[2]], "atomic_" * bool(found[1])
         space = re.sub("^(private|generic) ", "", f"{plain(place).type.inner_space} ")
         cast = f"(volatile {space}{atomic}{bits} *)"
@@ -75,7 +87,7 @@ def atomics_on_bits(syntax: Syntax) -> Iterator[Site]:
                 f"static bool {helper}(volatile {space}{atomic}{real} *place, {real} *expected, {real} desired)\n{{\n"
                 f"    {bits} seen = as_{bits}(*expected);\n"
                 f"    bool is_done = {name}({cast}place, &seen, as_{bits}(desired){orders});\n"
-                f"    *expected = as_{real}(seen);\n    return is_done;\n}}\n\n"
+                f"    if (!is_done) *expected = as_{real}(seen);\n    return is_done;\n}}\n"
             )
             arguments = ", ".join(each.source for each in call.arguments[:3])
             change: tuple[Edit, ...] = Edit(item.start, item.start, definition), put(call, f"{helper}({arguments})")

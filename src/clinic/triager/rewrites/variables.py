@@ -5,7 +5,17 @@ from collections.abc import Iterator
 
 from clinic.kernel.edits import Change, Edit
 from clinic.kernel.rule import shown
-from clinic.kernel.syntax import Syntax, is_pure, is_statement, put, span, statement_before, uncast, value_type
+from clinic.kernel.syntax import (
+    Syntax,
+    assigned,
+    is_pure,
+    is_statement,
+    put,
+    span,
+    statement_before,
+    uncast,
+    value_type,
+)
 from clinic.kernel.tree import Function, K, Node
 from clinic.triager.rewrites.rewrite import DEAR, FREE, Site, rewrite, site
 
@@ -14,12 +24,16 @@ def _is_number(node: Node) -> bool:
     return (node.type.scalar.is_float or node.type.scalar.is_integer) and "volatile" not in node.type.canonical
 
 
+def _is_seen_by_host(syntax: Syntax, function: Function) -> bool:
+    """Whether `clGetKernelArgInfo` must tell the names and types of the function's parameters."""
+    return function.is_kernel and "-cl-kernel-arg-info" in syntax.tree.unit.options
+
+
 def _taken_as(syntax: Syntax, function: Function, parameter: Node, declaration: str, first_line: str) -> Change:
     """The parameter is declared anew, and a variable takes its old name."""
     assert function.body
     start = span(function.body)[0] + 1
-    gap = syntax.line_break(span(function.body.children[0])[0]) if function.body.children else " "
-    return put(parameter, declaration), Edit(start, start, gap + first_line)
+    return put(parameter, declaration), Edit(start, start, f" {first_line}")
 
 
 @rewrite(FREE)
@@ -31,6 +45,7 @@ def three_as_four(syntax: Syntax) -> Iterator[Site]:
         if (
             function.is_kernel
             and is_only_hosts
+            and not _is_seen_by_host(syntax, function)
             and parameter in function.parameters
             and type_.is_vector
             and type_.length == 3
@@ -44,7 +59,7 @@ def three_as_four(syntax: Syntax) -> Iterator[Site]:
             )
 
 
-@rewrite(DEAR)
+@rewrite(DEAR, is_proved=True)
 def volatile_variable(syntax: Syntax) -> Iterator[Site]:
     """`float x = …;` becomes `volatile float x = …;`, so that the optimiser knows nothing of its value."""
     for function, variable in syntax.nodes(K.VARIABLE, K.PARAMETER):
@@ -53,7 +68,7 @@ def volatile_variable(syntax: Syntax) -> Iterator[Site]:
             continue
         if any(use.user and use.user.kind == K.UNARY and use.user.operator == "&" for use in uses):
             continue
-        if variable in function.parameters:
+        if variable in function.parameters and not _is_seen_by_host(syntax, function):
             type_, given = value_type(variable.type), syntax.fresh(f"{name}_given")
             change = _taken_as(syntax, function, variable, f"{type_} {given}", f"volatile {type_} {name} = {given};")
         elif (
@@ -90,7 +105,7 @@ def volatile_temporary(syntax: Syntax) -> Iterator[Site]:
             and (statement := statement_before(node))
         ):
             name = syntax.fresh("kept")
-            line = f"volatile {value_type(node.type)} {name} = {node.source};"
+            line = f"volatile {value_type(node.type)} {name} = {assigned(node)};"
             description = (
                 f"pass {shown(node, 'a value')} through a `volatile` variable, which hides it from the optimiser"
             )
