@@ -52,7 +52,7 @@ def compare(numbers, environment):
     environment = environment | {"PYTHONPATH": ":".join(paths), "PYOPENCL_NO_CACHE": "1"}
     bare = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=_TIMEOUT)
     if bare.returncode:
-        why = signal.strsignal(-bare.returncode) if bare.returncode < 0 else bare.stderr[-1500:]
+        why = signal.strsignal(-bare.returncode) if bare.returncode < 0 else bare.stderr[-500:]
         outcomes = [Outcome(number, "fails plain", why) for number in numbers]
     else:
         with tempfile.TemporaryFile("w+") as output:

@@ -48,8 +48,9 @@ def main(words):
     if "--source" in words:
         print(f"{program.source}\n// {' '.join(program.options)}")
         return
-    queue = cl.CommandQueue(cl.Context([device]))
-    built = cl.Program(queue.context, program.source).build([*program.options, "-w"], cache_dir=False)
+    context = cl.Context([device])
+    queue = cl.CommandQueue(context)
+    built = cl.Program(context, program.source).build([*program.options, "-w"], cache_dir=False)
     for kernel in program.kernels:
         print(json.dumps([kernel.title, _results(queue, built, kernel)]), flush=True)
 

@@ -61,10 +61,7 @@ class Place(NamedTuple):
     may: str  # the variable that has the answer
     text: str
     unaligned: str  # the same for an address that turns out to be misaligned, if there can be one
-
-    @property
-    def type(self) -> str:
-        return f"clinic_value({self.text})"
+    type: str  # of its value
 
     @property
     def load(self) -> str:
@@ -182,7 +179,9 @@ class Memory:
                 text = f"(*({loose} *){access.pointer}){selection}"
             else:  # `volatile` keeps the optimiser from merging the two into one slow access
                 unaligned = f"(*(volatile {loose} *){access.pointer}){selection}"
-        return Place(access, f"{head} uint {may} = {access.may};", may, text, unaligned)
+        # clang leaves the address space on a swizzle that repeats a lane, so its type is named.
+        value = node.type.base if parts.selectors else f"clinic_value({text})"
+        return Place(access, f"{head} uint {may} = {access.may};", may, text, unaligned, value)
 
     def read(self, node: Node) -> str | None:
         """The value goes through a variable of its own type, since `?:` would make an `int` of a `char`."""
