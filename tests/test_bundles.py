@@ -103,7 +103,7 @@ def test_links_are_not_followed(theirs):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{", "no JSON"), ("[]", "lacks a member"), ('{"format": 2}', "update it"), ("[" * 99999, "no JSON")],
+    [("{", "no JSON"), ("[]", "lacks a member"), ('{"format": 3}', "update it"), ("[" * 99999, "no JSON")],
 )
 def test_a_damaged_bundle(theirs, content, words):
     Path("theirs/case.json").write_text(content)

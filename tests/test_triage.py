@@ -81,7 +81,7 @@ def test_story_3_against_a_compiler_that_fails_on_three_vectors(bench):
     assert result["reduction"]["source"].endswith("(float3 position) {}\n") and result["reduction"]["tests"] > 0
     assert "float4 position4" in Path("out/workaround.cl").read_text()
     files = {"case.json", "original.cl", "reduced.cl", "workaround.cl", "workaround.patch", "reproduce.c", "report.md"}
-    assert {path.name for path in Path("out").iterdir()} == files
+    assert {path.name for path in Path("out").iterdir()} == {*files, "options.json"}
 
 
 def test_files_as_users_save_them_and_a_trigger_in_a_header(bench):

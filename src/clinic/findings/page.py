@@ -1,11 +1,12 @@
-"""A report as one page of HTML, which has no script and loads nothing."""
+"""A report as one page of HTML. It has no script and loads nothing, and is redacted, since it is made to be sent on."""
 
 import html
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from clinic.findings import tables
+from clinic.findings import redaction, tables
 from clinic.findings.model import Detail, Finding, Location, Report
 from clinic.findings.rules import RULES
 from clinic.findings.sources import source_lines
@@ -14,6 +15,7 @@ from clinic.findings.text import place_name, printable, tone_of
 _CONTEXT = 2  # lines on each side
 _WIDEST = 200
 _LONGEST_OPEN = 40  # a detail of more lines starts folded
+_PRIVATE_DETAILS = ("source", "options")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -22,7 +24,7 @@ def _text(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _text(text))
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", _text(redaction.redacted_message(text)))
 
 
 def _marked(line: str, location: Location) -> str:
@@ -34,14 +36,28 @@ def _marked(line: str, location: Location) -> str:
     return f"{_text(before)}<mark>{_text(line[start:end])}</mark>{_text(after)}"
 
 
-def _excerpt(location: Location, label: str, style: str) -> str:
+def _short_files(report: Report) -> set[str | None]:
+    """Those that the excerpts would quote whole, if they had the lines around them."""
+    shown = defaultdict[str, set[int]](set)
+    for finding in report.findings:
+        for place in (finding.location, *(each.location for each in finding.related)):
+            if place and place.file and place.line:
+                shown[place.file].update(range(place.line - _CONTEXT, place.line + _CONTEXT + 1))
+    return {
+        file
+        for file, numbers in shown.items()
+        if all(number in numbers or not re.search(r"\w", line) for number, line in enumerate(source_lines(file), 1))
+    }
+
+
+def _excerpt(location: Location, label: str, style: str, short_files: set[str | None]) -> str:
     lines, at = source_lines(location.file) if location.file else [], location.line or 0
-    name = _text(place_name(location))
+    name = _text(redaction.without_folders(place_name(location)))
     if not 0 < at <= len(lines):
         return f'<p><span class="faint">{name}</span> {_prose(label)}</p>'
-    rows = []
-    for number in range(max(at - _CONTEXT, 1), min(at + _CONTEXT, len(lines) - (not lines[-1])) + 1):
-        line = lines[number - 1]
+    rows, context = [], 0 if location.file in short_files else _CONTEXT
+    for number in range(max(at - context, 1), min(at + context, len(lines) - (not lines[-1])) + 1):
+        line = redaction.masked_code(lines[number - 1])
         shown = _marked(line, location) if number == at else _text(line[:_WIDEST] + "…" * (len(line) > _WIDEST))
         rows.append(f'<span data-line="{number}">{shown}</span>')
         if number == at and label:
@@ -52,31 +68,40 @@ def _excerpt(location: Location, label: str, style: str) -> str:
 
 def _block(text: str, *, is_diff: bool = False) -> str:
     rows = []
-    for number, line in enumerate(text.replace("\r\n", "\n").strip("\n").split("\n")):
-        style = "faint" if number < 2 else {"+": "added", "-": "removed", "@": "faint"}.get(line[:1])
+    for line in text.replace("\r\n", "\n").strip("\n").split("\n"):
+        style = {"+": "added", "-": "removed"}.get(line[:1])
         rows.append(
             f'<span class="{style}">{_text(line)}</span>' if is_diff and style else f"<span>{_text(line)}</span>"
         )
     return f"<pre>{''.join(rows)}</pre>"
 
 
+def _redacted(detail: Detail) -> str:
+    if detail.title == "patch":
+        return redaction.changed_statements(detail.text)
+    if detail.title.startswith("reduced "):  # all of it is needed for the failure
+        return redaction.without_folders(detail.text)
+    return redaction.redacted_calls(detail.text)
+
+
 def _detail(detail: Detail) -> str:
-    title, breaks = _text(detail.title), detail.text.strip("\r\n").count("\n")
-    if not breaks and not detail.is_aside:
-        return f"<p><b>{title}:</b> {_prose(detail.text.strip())}</p>"
+    title, text = _text(detail.title), _redacted(detail)
+    breaks = text.strip("\r\n").count("\n")
+    if not breaks and not detail.is_aside and title != "patch":
+        return f"<p><b>{title}:</b> {_prose(text.strip())}</p>"
     state = "" if detail.is_aside or breaks > _LONGEST_OPEN else " open"
-    return f"<details{state}><summary>{title}</summary>{_block(detail.text, is_diff=title == 'patch')}</details>"
+    return f"<details{state}><summary>{title}</summary>{_block(text, is_diff=title == 'patch')}</details>"
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: Finding, short_files: set[str | None]) -> Iterator[str]:
     facts = [finding.rule, finding.call, finding.count > 1 and f"{finding.count} times"]
     yield f'<section class="finding {finding.severity}"><span class="kind">{finding.severity}</span>'
     yield f'<span class="faint">{_text(" · ".join(fact for fact in facts if fact))}</span>'
     yield f"<h2>{_prose(finding.message)}</h2>"
     if finding.location:
-        yield _excerpt(finding.location, finding.error or "", finding.severity)
-    yield from (_excerpt(place.location, place.message, "related") for place in finding.related)
-    yield from map(_detail, finding.details)
+        yield _excerpt(finding.location, finding.error or "", finding.severity, short_files)
+    yield from (_excerpt(place.location, place.message, "related", short_files) for place in finding.related)
+    yield from (_detail(each) for each in finding.details if each.title not in _PRIVATE_DETAILS)
     if finding.help:
         yield f"<p><b>help:</b> {_prose(finding.help)}</p>"
     if rule := RULES.get(finding.rule):
@@ -94,7 +119,7 @@ def _table(table: tables.Table) -> Iterator[str]:
     yield f'<div class="table"><table><tr>{"".join(f"<th>{_text(cell)}</th>" for cell in heading)}</tr>'
     for row in rows:
         styles = (f' class="{tables.STYLES[c]}"' if c and n == table.status else "" for n, c in enumerate(row))
-        cells = ("<br>".join(map(_prose, cell.split("\n"))) for cell in row)
+        cells = ("<br>".join(map(_prose, redaction.redacted_log(cell).split("\n"))) for cell in row)
         yield f"<tr>{''.join(f'<td{style}>{cell}</td>' for style, cell in zip(styles, cells, strict=True))}</tr>"
     yield "</table></div>"
     yield from (f'<p class="faint">{_prose(remark)}</p>' for remark in table.remarks)
@@ -102,12 +127,13 @@ def _table(table: tables.Table) -> Iterator[str]:
 
 def _body(report: Report, verbose: bool) -> Iterator[str]:
     yield f'<h1 class="{tone_of(report)}">verdict: {report.verdict}</h1><p>{_prose(report.summary)}</p>'
+    short_files = _short_files(report)
     for finding in sorted(report.findings, key=lambda finding: finding.severity == "note"):
-        yield from _finding(finding)
+        yield from _finding(finding, short_files)
     shown = {detail.text for finding in report.findings for detail in finding.details}
     if report.workaround and report.workaround.patch not in {"", *shown}:
         yield f"<section><h2>Workaround</h2><p>{_prose(report.workaround.description)}</p>"
-        yield f"{_block(report.workaround.patch, is_diff=True)}</section>"
+        yield f"{_block(redaction.changed_statements(report.workaround.patch), is_diff=True)}</section>"
     if found := tables.tables_of(report):
         yield from ("<section><h2>Targets</h2>", *(line for table in found for line in _table(table)), "</section>")
     for target in report.targets if report.targets and verbose else ():

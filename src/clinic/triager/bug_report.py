@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from clinic.builder.logs import readable_stack, what_happens
 from clinic.findings.model import Build, Workaround
+from clinic.findings.redaction import changed_statements, redacted_log, redacted_message
 from clinic.findings.text import printable
 from clinic.kernel.edits import encoded
 from clinic.targets import quirks
@@ -34,7 +35,7 @@ def _code(text: str) -> str:
 
 def _prose(text: str) -> str:
     """One of our messages, of which only the parts in backticks can come from elsewhere."""
-    parts = printable(text).split("`")
+    parts = printable(redacted_message(text)).split("`")
     return "".join(
         _code(part) if index % 2 else re.sub(r"([\\*_<>\[\]#|&])", r"\\\1", part) for index, part in enumerate(parts)
     )
@@ -91,8 +92,8 @@ def _sections(
         else ""
     )
     yield f"It {_prose(what_happens(outcome.status, failure))}.{often}"
-    if outcome.log.strip():
-        yield _block("\n".join(outcome.log.strip().splitlines()[:_MOST_LINES]))
+    if outcome.log.strip() and evidence.confirmed:  # or else it is the log of the whole source, and quotes that
+        yield _block("\n".join(redacted_log(outcome.log).strip().splitlines()[:_MOST_LINES]))
     if failure.stack:
         yield from ("The stack:", _block(readable_stack(failure, _DEEPEST)))
 
@@ -105,8 +106,8 @@ def _sections(
         yield "## Workaround"
         yield _prose(f"{workaround.description[0].upper()}{workaround.description[1:]}.")
         yield _prose(f"Checked: {_without_hosts(workaround.evidence)}.")
-        if 0 < len(workaround.patch) <= _LONGEST_QUOTE:
-            yield _block(workaround.patch, "diff")
+        if 0 < len(changes := changed_statements(workaround.patch)) <= _LONGEST_QUOTE:
+            yield _block(changes, "diff")
 
 
 def _row(build: Build) -> str:

@@ -7,17 +7,18 @@ import json
 import os
 import re
 import stat
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from clinic.errors import ClinicError
+from clinic.findings.files import reason, write_private
+from clinic.findings.redaction import redacted_log
 from clinic.kernel.edits import decoded, encoded
 from clinic.kernel.sources import LARGEST
 from clinic.triager.lab import Program
 
-FORMAT = 1
-FULL_SOURCE = ("original.cl", "workaround.cl")
+FORMAT = 2
+_OPTIONS = "options.json"  # what format 1 has in `case.json`, and is not to be sent on
 _COMMON_USERS = ("root", "user", "admin", "test", "build", "kernel", "runner")  # these words give nobody away
 
 
@@ -45,6 +46,7 @@ class Bundle:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self._case: dict[str, Any] = {}
+        self._options: dict[str, str] = {}
 
     def _read(self, name: str) -> bytes | None:
         try:
@@ -61,20 +63,27 @@ class Bundle:
             )
         return content
 
+    def _parsed(self, name: str) -> Any:
+        try:
+            return json.loads(self._read(name) or b"null")
+        except (ValueError, RecursionError) as error:
+            raise ClinicError(f"`{self.folder / name}` is no JSON: {error}") from error
+
     def stored(self) -> Stored:
         """Raises `ClinicError` if it is no bundle."""
         described, original, reduced = map(self._read, ("case.json", "original.cl", "reduced.cl"))
         if described is None or original is None:
             raise ClinicError(f"`{self.folder}` is no bundle: it needs `case.json` and `original.cl`")
-        try:
-            case = json.loads(described)
-        except (ValueError, RecursionError) as error:
-            raise ClinicError(f"`{self.folder / 'case.json'}` is no JSON: {error}") from error
+        case = self._parsed("case.json")
+        if isinstance(case, dict) and case.get("format") == FORMAT:
+            if not isinstance(private := self._parsed(_OPTIONS), dict):
+                raise ClinicError(f"`{self.folder}` is not a whole bundle: it needs `{_OPTIONS}`")
+            case |= private
         match case:
             case {"format": int(version)} if version > FORMAT:
                 raise ClinicError(f"the bundle has format {version}, and this Clinic reads up to {FORMAT}; update it")
             case {
-                "format": 1,
+                "format": 1 | 2,
                 "options": str(options),
                 "reduced_options": str(reduced_options),
                 "target": str() | None as target,
@@ -101,28 +110,30 @@ class Bundle:
 
     def write(self, name: str, content: bytes) -> None:
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".", delete=False) as stream:
-                stream.write(content)
-            os.chmod(stream.name, self.folder.stat().st_mode & 0o666)
-            os.replace(stream.name, self.folder / name)
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            write_private(self.folder / name, content)
         except OSError as error:
-            raise ClinicError(f"cannot write in `{self.folder}`: {(error.strerror or '').lower()}") from error
+            raise ClinicError(f"cannot write in `{self.folder}`: {reason(error)}") from error
 
     def describe(self, **members: object) -> None:
         self._case |= members
         self.write("case.json", anonymous(json.dumps({"format": FORMAT} | self._case, indent=2) + "\n").encode())
 
-    def begin(self, original: Program, **members: object) -> None:
+    def keep_options(self, **members: str) -> None:
+        if self._options | members != self._options:
+            self._options |= members
+            self.write(_OPTIONS, (json.dumps(self._options, indent=2) + "\n").encode())
+
+    def begin(self, original: Program, compiler: str, **members: object) -> None:
+        options = _shareable(original).options
         self.write("original.cl", encoded(original.text))
-        self._case = {"options": _shareable(original).options, "reduced_options": _shareable(original).options}
-        self.describe(**members)
+        self.keep_options(compiler=anonymous(compiler), options=options, reduced_options=options)
+        self.describe(compiler=redacted_log(compiler), **members)
 
     def keep(self, reduced: Program) -> None:
         """After each step, so that even a kill loses nothing."""
         self.write("reduced.cl", encoded(reduced.text))
-        if self._case["reduced_options"] != _shareable(reduced).options:
-            self.describe(reduced_options=_shareable(reduced).options)
+        self.keep_options(reduced_options=_shareable(reduced).options)
 
 
 def _shareable(program: Program) -> Program:

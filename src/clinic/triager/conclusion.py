@@ -7,16 +7,19 @@ from dataclasses import asdict
 from clinic.builder import logs
 from clinic.builder import rules as building
 from clinic.findings.model import Detail, Finding, Location, Report
+from clinic.findings.redaction import redacted_log
 from clinic.findings.words import quoted
 from clinic.kernel.edits import between, encoded
 from clinic.kernel.model import Span
 from clinic.kernel.reporting import severity
 from clinic.targets import quirks
+from clinic.targets.offline import CommandCompiler
 from clinic.triager import rules
 from clinic.triager.bug_report import bug_report
-from clinic.triager.bundle import FULL_SOURCE, Bundle, anonymous
+from clinic.triager.bundle import Bundle, anonymous
 from clinic.triager.inquiry import Inquiry
 from clinic.triager.reproducer import reproducer
+from clinic.triager.shared_command import shared_command
 
 _UNSETTLED = {"crash": building.CRASH, "hang": building.HANG, "error": building.REFUSAL}
 _LONGEST_SHOWN = 4000  # characters of a reduced kernel
@@ -38,13 +41,13 @@ def _help(inquiry: Inquiry, bundle: Bundle | None) -> str:
     tracker = quirks.BUG_TRACKERS.get(inquiry.compiler.family, "its maker")
     filing = (
         f"send `{bundle.folder / 'report.md'}` to {tracker}"
-        if bundle
+        if bundle and inquiry.may_be_sent
         else f"`clinic triage` writes a report for {tracker}"
     )
     if not inquiry.workaround:
         return filing
     if not inquiry.workaround.patch:
-        return f"build with `{inquiry.workaround.options}`; {filing}"
+        return f"{inquiry.workaround.description}; {filing}"
     applying = (
         f"`patch -p0 < {shlex.quote(str(bundle.folder / 'workaround.patch'))}` applies the workaround; "
         if bundle
@@ -79,7 +82,8 @@ def failure_finding(inquiry: Inquiry, bundle: Bundle | None) -> Finding | None:
         title = f"reduced from {reduction.original_size} to {reduction.size} characters" + ", so far" * (
             not reduction.is_finished
         )
-        details[title] = options + reduction.source if len(reduction.source) <= _LONGEST_SHOWN else "see `reduced.cl`"
+        is_shown = len(reduction.source) <= _LONGEST_SHOWN and inquiry.may_be_sent
+        details[title] = options + reduction.source if is_shown else "see `reduced.cl`"
     if workaround:
         details |= {
             "workaround": workaround.description,
@@ -100,12 +104,12 @@ def kernel_findings(inquiry: Inquiry) -> list[Finding]:
 
 def bundle_note(inquiry: Inquiry, bundle: Bundle) -> Finding:
     reduction = inquiry.reduction
-    is_whole = reduction and reduction.size > 0.9 * reduction.original_size
-    holding = [
-        *FULL_SOURCE[: 1 + bool(inquiry.workaround)],
-        *["reduced.cl", "reproduce.c", "report.md"] * bool(is_whole),
-    ]
+    holding = ["original.cl", *["workaround.cl"] * bool(inquiry.workaround)]
+    if inquiry.reducer and inquiry.reducer.is_nearly_whole:
+        holding += ["reduced.cl", *["reproduce.c", "report.md"] * inquiry.may_be_sent]
     message = f"the bundle is in `{bundle.folder}`; your full source is in {quoted(holding)}, and parts in the rest"
+    if not inquiry.may_be_sent:
+        message += "; no report was written, since it would hold code or options that the failure may not need"
     is_done = reduction and reduction.is_finished and not inquiry.is_interrupted and not inquiry.loss
     return building.finding(
         rules.BUNDLE, message, None if is_done else "the same command goes on from where this stopped"
@@ -130,16 +134,21 @@ def complete(bundle: Bundle, inquiry: Inquiry) -> None:
     if not inquiry.is_resuming:
         bundle.keep(reduced)
     reduced, outcome = reduced.without_options("-I"), reducer.outcome
-    bundle.write("reproduce.c", anonymous(reproducer(inquiry.compiler, reduced, outcome.launch)).encode())
-    bundle.write("report.md", bug_report(inquiry.compiler, evidence, reduced, outcome, inquiry.workaround).encode())
+    if inquiry.may_be_sent:
+        compiler = inquiry.compiler
+        if isinstance(compiler, CommandCompiler):
+            compiler = shared_command(compiler, inquiry.fails_alike)
+        bundle.write("reproduce.c", anonymous(reproducer(compiler, reduced, outcome.launch)).encode())
+        bundle.write("report.md", bug_report(compiler, evidence, reduced, outcome, inquiry.workaround).encode())
+        bundle.describe(reduced_options=reduced.options)
     workaround = None
     if inquiry.healed and inquiry.workaround:
         bundle.write("workaround.cl", encoded(inquiry.healed.text))
         bundle.write("workaround.patch", inquiry.case.patch(inquiry.healed.text))
-        workaround = {name: getattr(inquiry.workaround, name) for name in ("description", "options", "verified")}
-    bundle.describe(
-        verdict=evidence.judgement().verdict, failure=outcome.failure and asdict(outcome.failure), workaround=workaround
-    )
+        workaround = {name: getattr(inquiry.workaround, name) for name in ("description", "verified")}
+        bundle.keep_options(workaround_options=inquiry.healed.without_options("-I").options)
+    failure = outcome.failure and asdict(outcome.failure) | {"message": redacted_log(outcome.failure.message)}
+    bundle.describe(verdict=evidence.judgement().verdict, failure=failure, workaround=workaround)
 
 
 def report(inquiry: Inquiry, bundle: Bundle | None) -> Report:

@@ -244,6 +244,20 @@ class Inquiry:
                 self.workaround = Workaround(found.description, self.healed.options, *found.verified, source, patch)
             self.has_searched = True
 
+    def fails_alike(self, compiler: Compiler) -> bool:
+        """Whether the reduced kernel does so on another compiler."""
+        assert self.reducer and self.reduced
+        with contextlib.closing(compiler):
+            job = Job(encoded(self.reduced.text), self.reduced.options)
+            return self.reducer.symptom.is_shown_by(compiler.build(job, self.reducer.patience))
+
+    @property
+    def may_be_sent(self) -> bool:
+        """The reduced kernel is only a part of the source, or all needed for the failure, and so are its options."""
+        if not (reducer := self.reducer) or not reducer.has_only_needed_options:
+            return False
+        return not reducer.is_nearly_whole or (self._is_reduced and reducer.best is reducer.confirmed)
+
     @property
     def reduced(self) -> Program | None:
         if not self.reducer:

@@ -27,6 +27,7 @@ _LARGE = 20_000  # characters, beyond which a test is worth giving up once anoth
 _MANY = 24  # changes, which are tried in bulk whatever their pass
 _SLOW = 0.15  # seconds for a test, beyond which a change that lost the failure is not tried again
 _CONTEXT = 12
+_NEARLY_ALL = 0.9
 _MOST_ALIASES = 3
 _PADDINGS, _MOST_DOUBTS = 4, 16  # builds to spend on another signature: for one kernel, and in all
 
@@ -62,6 +63,8 @@ class Reducer:
         self.patience = max(self._whole_time / 15, min(self._whole_time, 1)) if symptom.is_hang else self._whole_time
         self._is_careful = False
         self._steps = [start]
+        self._needed: set[str] = set()  # the options without which the failure was seen to go
+        self._whole_size = Program(without_comments(start.text), "").size
         self._current = self.best = start
         self.confirmed: Program | None = None
         self.outcome: Outcome = symptom.outcome  # of `confirmed`, once there is one
@@ -75,6 +78,15 @@ class Reducer:
         """In warm processes only."""
         self._normalise()
         self._shrink()
+
+    @property
+    def has_only_needed_options(self) -> bool:
+        return self._needed.issuperset(words_of(self.best.without_options("-I").options))
+
+    @property
+    def is_nearly_whole(self) -> bool:
+        """Losing comments and the branches of `#if` that are not taken does not count."""
+        return self.best._replace(options="").size > _NEARLY_ALL * self._whole_size
 
     def run(self) -> None:
         """Raises `OutOfTime`, after which `best` is the best so far."""
@@ -161,6 +173,8 @@ class Reducer:
             if len(program.text) > _LARGE:  # building it whole takes long, and a cut that holds shows as much
                 self._run_pass(passes.BY_NAME["kernels"])
             if self._current != program or self._lab.do(self._holds, program):
+                if start is self._steps[0]:
+                    self._whole_size = min(self._whole_size, Program(program.text, "").size)
                 self._take(self._current)
                 break
             self._current = start
@@ -170,6 +184,8 @@ class Reducer:
         order = passes.ON_TREE + passes.ON_TEXT * (not self._parses)
         done: dict[str, Program] = {}  # what each pass last failed to shrink
         while pending := [each for each in order if done.get(each.name) != self._current]:
+            if len(self._current.text) <= _LARGE and not self._needed.issuperset(words_of(self._current.options)):
+                self._shrink_options()  # early, since no report is written until that is done
             for each in pending:
                 before = self._current
                 self._run_pass(each)
@@ -178,12 +194,20 @@ class Reducer:
                     break
             else:
                 self._shrink_options()
+        if not self.has_only_needed_options:  # a short source with macros may be smaller than what is left of it
+            self.best = self._current
 
     def _shrink_options(self) -> None:
-        for word in words_of(self._current.options):
-            program = self._current._replace(options=joined(w for w in words_of(self._current.options) if w != word))
+        words = words_of(self._current.options)
+        for dropped in [words] * (len(words) > 1) + [[word] for word in words]:
+            kept = words_of(self._current.options)
+            if dropped[0] not in kept:
+                continue
+            program = self._current._replace(options=joined(word for word in kept if word not in dropped))
             if program not in self._refused and self._lab.do(self._test, program, True):
                 self._take(program)
+            elif len(dropped) == 1:
+                self._needed.update(dropped)
             self._refused.add(program)
 
     def _run_pass(self, pass_: passes.Pass) -> None:

@@ -1,0 +1,7 @@
+#ifndef GAIN
+#error GAIN is needed
+#endif
+kernel void k(global int *out) {
+    out[1] = GAIN * out[2];
+    out[0] = get_local_size(3);
+}

@@ -1,0 +1,3 @@
+kernel void k() {
+    get_local_size(3);
+}
