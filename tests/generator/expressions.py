@@ -1,7 +1,7 @@
 """Expressions of a given type. An operand is never cast first, so that its own type chooses a built-in's overload."""
 
 from generator.functions import Helper
-from generator.loads import load
+from generator.loads import array_of, index_into, load
 from generator.types import INT, INTEGERS, SIGNED, UINT, UNSIGNED, Type
 
 _ROUNDINGS = ("", "_rte", "_rtz", "_rtp", "_rtn")
@@ -17,7 +17,7 @@ _OF_FLOATS = [
     *("({} + {})", "({} - {})", "({} * {})", "({} * {} + {})", "({} - {} * {})", "(-{})"),
 ]
 _CONDITIONS = (
-    *("CHAR_BIT == 8", "FLT_MANT_DIG > 20", "INT_MAX > 40000", "UCHAR_MAX == 255", "LONG_MAX > INT_MAX", "true"),
+    *("CHAR_BIT == 8", "FLT_MANT_DIG > 20", "INT_MAX > 40000", "UCHAR_MAX == 255", "UINT_MAX > INT_MAX", "true"),
     *("__OPENCL_VERSION__ >= 200", "__OPENCL_C_VERSION__ >= CL_VERSION_1_2", "defined(CL_VERSION_2_0)"),
     *("defined(cl_khr_fp64)", "defined cl_khr_fp16", "__ENDIAN_LITTLE__", "defined(__IMAGE_SUPPORT__)"),
     *("defined(FP_FAST_FMAF)", "defined(M_PI_F)", "defined(NULL)", "CLK_GLOBAL_MEM_FENCE == 2", "defined(as_float)"),
@@ -155,6 +155,21 @@ def _about_the_source(function, type_, depth):
     return f"(({type_})(({type_.lane})({function.pick(*forms)} % 100)))"
 
 
+def _of_other_scalars(function, type_, depth):
+    """`bool`, an enumeration, and the difference of two pointers."""
+    form, name = function.pick("bool", "enum", "difference"), function.name("other")
+    if form == "difference":
+        array = array_of(function, function.type())
+        text = f"&{array.name}[{index_into(function, array)}] - {array.name}"
+    elif form == "enum":
+        function.define(f"enum {name} {{ {name}_low = 2, {name}_high }};")
+        text = f"(enum {name})({condition(function)} ? {name}_low : {name}_high)"
+    else:
+        function.lines.append(f"bool {name}[2] = {{false, true}};\n{name}[lane & 1] |= {condition(function)};")
+        text = f"{name}[0] + {name}[item >> 1 & 1]"
+    return f"(({type_})(({type_.lane})({text})))"
+
+
 def _mixed(function, type_, depth):
     """Of `int` or `uint`: the usual arithmetic conversions apply to narrow operands."""
     first, second = (value(function, Type(function.pick("char", "uchar", "short")), depth) for _ in range(2))
@@ -165,7 +180,7 @@ def value(function, type_, depth):
     if not depth:
         return function.literal(type_) if function.sometimes(0.15) else load(function, type_)
     forms = [_built_in] * 5 + [_converted, _converted, _chosen, _called, _called, _through_macro, _through_macro]
-    forms += [_about_the_source] * (type_.scalar != "half")
+    forms += [_about_the_source, _of_other_scalars] * (type_.scalar != "half")
     forms += [_operator, _operator, _of_other_integers, _reinterpreted] * (not type_.is_float)
     forms += [_compared] * type_.is_signed + [_assembled] * (type_.width > 1) + [_mixed] * (type_ in (INT, UINT))
     forms += [_geometric] * (type_.is_float and type_.width == 1)

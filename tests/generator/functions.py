@@ -11,7 +11,7 @@ _MOST_CONSTANT = 3  # arguments; a device need not have room for more than 8, an
 
 
 class Argument(NamedTuple):
-    kind: str  # input, output, value, local, image or output image
+    kind: str  # input, output, value, local, sampler, image or output image
     name: str
     type: Type | Struct
     data: bytes
@@ -93,6 +93,9 @@ class Kernel(Function):
         self.definitions = []
         self.options = []
         self.global_size, self.local_size = chance.choice(_SHAPES)
+        self.offset = tuple(self.pick(0, 0, 5) for _ in self.global_size)
+        required = ", ".join(map(str, (*self.local_size, 1, 1)[:3]))
+        self._attribute = f"__attribute__((reqd_work_group_size({required}))) " * self.sometimes(0.2)
 
     def has_type(self, scalar):
         return scalar not in ("half", "double") or scalar in self.features
@@ -121,6 +124,9 @@ class Kernel(Function):
         kind, access = ("output image", "write_only") if is_output else ("image", "read_only")
         return self._argument(kind, f"{access} image2d_t", Type(scalar, 4), ITEMS)
 
+    def sampler(self):
+        return self._argument("sampler", "sampler_t", Type("int"), 0)
+
     def local(self, type_, count=GROUP):
         """It has no values yet."""
         if self.sometimes(0.3):
@@ -130,8 +136,7 @@ class Kernel(Function):
 
     def barrier(self):
         fences = self.pick("CLK_LOCAL_MEM_FENCE", "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE")
-        self.lines.append(f"{self.pick('barrier', 'work_group_barrier' if 'groups' in self.features else 'barrier')}")
-        self.lines[-1] += f"({fences});"
+        self.lines.append(f"{'work_group_' * ('groups' in self.features and self.sometimes(0.5))}barrier({fences});")
 
     def given(self, declaration, text):
         """What stands here for something of the kernel's."""
@@ -140,13 +145,13 @@ class Kernel(Function):
     @property
     def source(self):
         if len(self.global_size) == 1:
-            head = "const int item = get_global_id(0), lane = get_local_id(0);"
+            head = "const int item = get_global_id(0) - get_global_offset(0), lane = get_local_id(0);"
         else:
             head = "const int lane = NUMBER(get_local_id, get_local_size), "
             head += f"item = lane + {GROUP} * NUMBER(get_group_id, get_num_groups);"
         body = "".join(f"    {line}\n" for line in "\n".join([head, *self.lines]).splitlines())
         definitions = "".join(f"{each}\n" for each in self.definitions)
-        return f"{definitions}kernel void {self.title}({', '.join(self.parameters)}) {{\n{body}}}\n"
+        return f"{definitions}kernel {self._attribute}void {self.title}({', '.join(self.parameters)}) {{\n{body}}}\n"
 
 
 class Helper(Function):

@@ -19,6 +19,8 @@ _PIXELS = (GROUP, ITEMS // GROUP)
 def _given(context, argument):
     if argument.kind == "value":
         return argument.data
+    if argument.kind == "sampler":
+        return cl.Sampler(context, False, cl.addressing_mode.CLAMP_TO_EDGE, cl.filter_mode.NEAREST)
     if argument.kind == "local":
         return cl.LocalMemory(len(argument.data))
     flags = cl.mem_flags.COPY_HOST_PTR | (0 if argument.kind.startswith("output") else cl.mem_flags.READ_ONLY)
@@ -33,7 +35,7 @@ def _results(queue, built, kernel):
     given = [_given(queue.context, each) for each in kernel.arguments]
     for position, each in enumerate(given):
         launched.set_arg(position, each)
-    cl.enqueue_nd_range_kernel(queue, launched, kernel.global_size, kernel.local_size)
+    cl.enqueue_nd_range_kernel(queue, launched, kernel.global_size, kernel.local_size, kernel.offset)
     for argument, memory in zip(kernel.arguments, given, strict=True):
         if argument.kind.startswith("output"):
             region = {"origin": (0, 0), "region": _PIXELS} if argument.kind.endswith("image") else {}

@@ -138,12 +138,51 @@ def _vload_half(function, type_):
 def _pixel(function, type_):
     image = function.given("read_only image2d_t", function.kernel.image(type_.scalar))
     sampler, place = "", f"(int2)(lane, item / {GROUP})"
-    if function.sometimes(0.7):
+    if function.sometimes(0.2):
+        sampler = function.given("sampler_t", function.kernel.sampler()) + ", "
+        place = function.pick(place, f"convert_float2({place}) - 0.25f")
+    elif function.sometimes(0.7):
         addressing = function.pick("NONE", "CLAMP", "CLAMP_TO_EDGE")
-        function.define(f"constant sampler_t {(name := function.name('sampler'))} = {_SAMPLER}{addressing};")
+        name = function.name("sampler")
+        if function is function.kernel and function.sometimes(0.3):
+            function.lines.append(f"const sampler_t {name} = {_SAMPLER}{addressing};")
+        else:
+            function.define(f"{function.pick('constant', 'const')} sampler_t {name} = {_SAMPLER}{addressing};")
         sampler, place = f"{name}, ", place if addressing == "NONE" else f"{place} - (int2)(1)"
     pixel = f"read_image{IMAGE_SUFFIXES[type_.scalar]}({image}, {sampler}{place})"
     return pixel if type_.width == 4 else f"{pixel}.{swizzle(function, 4, type_.width)}"
+
+
+def _grid(function, type_):
+    """An array of arrays."""
+    kernel, name, space = function.kernel, function.name("grid"), function.pick("local", "private")
+    source = kernel.input(type_).name
+    if space == "local":
+        kernel.lines.append(f"local {type_} {name}[2][4];\n{name}[lane / 4][lane % 4] = {source}[item];")
+        kernel.barrier()
+    else:
+        kernel.lines.append(f"{type_} {name}[2][4] = {{{{{source}[item]}}, {{[2] = {source}[lane]}}}};")
+    row = function.given(f"{space} const {type_} *", f"{name}[item & 1]")
+    return f"{row}[{function.pick('lane & 2', '0')}]"
+
+
+def _union(function, type_):
+    name, other = function.name("either"), type_.unsigned
+    function.lines.append(f"union {{ {type_} value; {other} bits; }} {name} = {{{element(function, type_)}}};")
+    function.lines.append(f"{name}.bits ^= ({other})1;")
+    return f"{name}.value"
+
+
+def _view(function, type_):
+    """Through a struct that holds a pointer, and that a helper returns."""
+    array, name = array_of(function, type_), function.name("View")
+    pointer = f"{array.space} const {type_} *".strip()
+    function.define(f"typedef struct {{ int at; {pointer}values; }} {name};")
+    helper = Helper(function)
+    at, values = helper.parameter("int", index_into(function, array)), helper.parameter(pointer, array.name)
+    helper.lines.append(f"{name} view = {{.values = {values}, .at = {at}}};\nreturn view;")
+    function.lines.append(f"{name} {(view := function.name('view'))} = {helper.call(name)};")
+    return f"{view}.values[{view}.at]"
 
 
 def _argument(function, type_):
@@ -151,9 +190,9 @@ def _argument(function, type_):
 
 
 def load(function, type_):
-    forms = [element] * 7 + [_lanes, _field, _field, _cast]
-    forms += [_argument] * (type_.scalar != "half")
-    forms += [_vload] * 2 * (type_.width > 1)
-    forms += [_vload_half] * (type_.scalar == "float")
-    forms += [_pixel] * 2 * (type_.scalar in IMAGE_SUFFIXES and "images" in function.kernel.features)
+    forms = [element] * 14 + [_lanes, _field, _field, _cast] * 2 + [_grid, _union, _view]
+    forms += [_argument] * 2 * (type_.scalar != "half")
+    forms += [_vload] * 4 * (type_.width > 1)
+    forms += [_vload_half] * 2 * (type_.scalar == "float")
+    forms += [_pixel] * 4 * (type_.scalar in IMAGE_SUFFIXES and "images" in function.kernel.features)
     return function.pick(*forms)(function, type_)

@@ -102,6 +102,14 @@ def _atomic(function):
     return f"atomic_{function.pick('add', 'sub', 'min', 'max', 'and', 'or', 'xor')}(&{output}[lane % 3], {operand});"
 
 
+def _atomic_object(function):
+    """Of OpenCL C 2.0 and later."""
+    output = function.given("global int *", function.kernel.output(INT))
+    given = f"(global atomic_int *){output} + lane % 3, {value(function, INT, 1)}"
+    name = function.pick("add", "xor", "max")
+    return f"atomic_fetch_{name}_explicit({given}, memory_order_relaxed, memory_scope_device);"
+
+
 def _pixel_store(function):
     scalar = function.pick(*IMAGE_SUFFIXES)
     image = function.given("write_only image2d_t", function.kernel.image(scalar, is_output=True))
@@ -125,6 +133,7 @@ def _loop(function):
         f"#pragma unroll\nfor (int i = 0; i < 2; i++) {{ {step} }}",
         f"for (int i = 0; ; i++) {{ if (i > lane % 3) break; if (i == 1) continue; {step} }}",
         f"{{ int i = lane & 1; do {step} while (i--); }}",
+        f"{{ int i = lane & 1; {total}_again: {step} if (i--) goto {total}_again; }}",
     )
     return f"{type_} {total} = {function.literal(type_)};\n{loop}\n{_target(function, type_)} = {total};"
 
@@ -170,5 +179,6 @@ def _collective(kernel):
 def statement(kernel):
     forms = [_assignment] * 8 + [_update] * 3 + [_in_helper] * 2 + [_side_effects, _vector_store, _struct_copy]
     forms += [_second_result, _atomic, _branch, _loop, _reduction, _local_counter]
-    forms += [_pixel_store] * ("images" in kernel.features) + [_collective] * ("groups" in kernel.features)
+    forms += [_pixel_store] * ("images" in kernel.features)
+    forms += [_collective, _atomic_object] * ("groups" in kernel.features)
     return kernel.pick(*forms)(kernel)

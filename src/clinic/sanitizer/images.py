@@ -2,6 +2,7 @@
 
 import re
 
+from clinic.kernel.syntax import span
 from clinic.kernel.tree import K, Node
 from clinic.sanitizer import rules
 from clinic.sanitizer.lvalues import stripped
@@ -43,6 +44,12 @@ class Images:
         value = stripped(first or node).constant
         return str(int(value is not None and not value & (_NORMALISED | _ADDRESSING)))
 
+    def _sampler_text(self, image: Node, sampler: Node, coordinates: Node) -> str:
+        """For a sampler at program scope clang shows its initialiser, which NVIDIA's compiler misreads in a call."""
+        start, end = span(image)[1], span(coordinates)[0]
+        is_in_place = start <= span(sampler)[0] <= end
+        return self._writer.text(sampler) if is_in_place else self._writer.source[start:end].strip().strip(",")
+
     def call(self, node: Node, found: re.Match[str]) -> str | None:
         writer, name, is_write = self._writer, found[0], found[1] == "write"
         image, *rest = node.arguments
@@ -66,7 +73,7 @@ class Images:
         report = report.format(Fault.OUTSIDE, _packed(lanes), _packed(sizes))
         is_refused = writer.is_on(rules.OUTSIDE_IMAGE, node)
         head += f"if (clinic_rarely({outside})) {{ {report} {f'{at} = 0;' * is_refused} }}"
-        arguments = [variable.name, *map(writer.text, filter(None, [sampler])), at]
+        arguments = [variable.name, *([self._sampler_text(image, sampler, rest[0])] if sampler else []), at]
         if is_write:
             head += f" {rest[1].type.base} {(colour := writer.name('colour'))} = {writer.text(rest[1])};"
             arguments.append(colour)
