@@ -140,13 +140,6 @@ def test_a_wait_that_the_program_made_fail_is_a_note(bench):
 EMPTY_LIST = 'printf("[%d]", clEnqueueTask(queue, kernel, 0, (cl_event *)data, NULL));'
 
 
-def test_pass_through_only_reports(bench):
-    assert rules(bench.c(EMPTY_LIST)) == ["list-without-count"]
-    assert "[-57]" in bench.output
-    assert rules(bench.c(EMPTY_LIST, pass_through=True)) == ["list-without-count"]
-    assert "[0]" in bench.output
-
-
 def test_a_crash_in_a_call_that_was_let_through_is_its_consequence(bench):
     report = bench.c("clFinish((cl_command_queue)0x5a5a5a5a);", pass_through=True)
     assert (only(report).rule, report.program_status) == ("unknown-handle", 139)

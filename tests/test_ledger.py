@@ -66,7 +66,8 @@ def test_only_functions_without_a_status_have_no_codes():
 @pytest.mark.parametrize("scene", SCENES, ids=named)
 def test_each_case_fails_with_its_code_and_draws_its_rule(bench, scene):
     cases = [case for case in CASES if case.scene == scene]
-    _, outcomes = perform(bench, scene, [case.statement for case in cases], ignore=["leak", "arguments-unchecked"])
+    statements = [case.statement for case in cases]
+    _, outcomes = perform(bench, scene, statements, ignore=["leak", "arguments-unchecked"], strict=True)
     for case, (code, findings) in zip(cases, outcomes, strict=True):
         assert codes.code_of(code).name == case.code, case
         assert [(each.rule, each.call, each.error) for each in findings] == [(case.rule, *case[:2])], case

@@ -176,7 +176,7 @@ CORRECT = {
 @pytest.mark.parametrize(("code", "rule", "error", "words"), MISTAKES, ids=[row[1] for row in MISTAKES])
 def test_mistake(bench, code, rule, error, words):
     before, _, faulty = code.rpartition("; ;")
-    report = bench.c(f'{before};\nerr = {faulty}\nprintf("[%d]", err);')
+    report = bench.c(f'{before};\nerr = {faulty}\nprintf("[%d]", err);', strict=True)
     assert only(report).rule == rule
     assert words in only(report).message
     assert f"[{error}]" in bench.output

@@ -7,6 +7,7 @@ import clinic.runner.gathering  # noqa: F401  (it registers every rule)
 from clinic.api import codes
 from clinic.errors import ClinicError
 from clinic.findings.rules import RULES, Rule, suggestion
+from clinic.host.problem import check_of
 
 _WIDTH = 100
 _HOST = """## Host code
@@ -30,9 +31,22 @@ def _severity(rule: Rule) -> str:
     return "note, or error if the program uses the result or dies of it" if rule.probe else rule.severity
 
 
+def _stopping(rule: Rule) -> str:
+    check = check_of(rule)
+    if not check or check.after:
+        return ""
+    if check.stops is True:
+        return " The call is stopped."
+    is_strict = rule.severity == "error" and not check.lenient and bool(rule.error or rule.also)
+    if check.stops:
+        return f" The call is stopped {check.stops}{', and otherwise only under `--strict`' * is_strict}."
+    return " The call is stopped only under `--strict`." if is_strict else " The call is never stopped."
+
+
 def _facts(rule: Rule) -> str:
     code = f" Error code: `{rule.error}`." if rule.error else ""
-    return f"Severity: {_severity(rule)}. Blame: {rule.blame}.{code}" + f" Spec: <{rule.spec}>" * bool(rule.spec)
+    spec = f" Spec: <{rule.spec}>" * bool(rule.spec)
+    return f"Severity: {_severity(rule)}. Blame: {rule.blame}.{code}{_stopping(rule)}{spec}"
 
 
 def _rule_text(rule: Rule) -> str:

@@ -64,6 +64,7 @@ def perform(bench, scene, statements, **options):
     assert len(codes) == len(statements), (statements[len(codes)], bench.output[-500:])
     found = [[] for _ in statements]
     for finding in report.findings:
-        if finding.location and Path(finding.location.file).name == "case.c" and finding.location.line > len(head):
-            found[finding.location.line - len(head) - 1].append(finding)
+        place = finding.location
+        if place and Path(place.file or "").name == "case.c" and place.line > len(head):
+            found[place.line - len(head) - 1].append(finding)
     return report, list(zip(codes, found, strict=True))

@@ -56,6 +56,8 @@ OTHERS = {
 }
 
 # Extensions' constants that core functions take.
+MEM_ACCESS_FLAGS_UNRESTRICTED = 1 << 25  # of `cl_intel_planar_yuv`
+NV12 = 0x410E
 MEM_IMMUTABLE = 1 << 6
 MEM_DEVICE_HANDLE_LIST = 0x2051
 MEM_DEVICE_PRIVATE_ADDRESS = 0x5000

@@ -26,7 +26,8 @@ def _announce(finding: Finding) -> None:
     shell_complete=completing.drivers,
     help="Let the program see only this driver; DRIVER:1 is its second device.",
 )
-@click.option("--pass-through", is_flag=True, help="Only report: let calls that break a rule reach the driver.")
+@click.option("--strict", is_flag=True, help="Stop every call that the spec gives an error code, and return that code.")
+@click.option("--pass-through", is_flag=True, help="Stop no call, not even one that could crash the driver.")
 @click.option("--break", "trap", is_flag=True, help="Raise SIGTRAP at the first error, for a debugger to stop at.")
 @seconds("--timeout", None, "End the program after this long, and say what it was waiting for.")
 @click.option("--sanitize", is_flag=True, help="Check the kernels as they run: bounds, races, barriers and more.")

@@ -60,11 +60,13 @@ class Writer:
         finding.error = incident.error if has_status else None
         finding.count = 1 if incident.tolerated else incident.count
         finding.related += self.related([*problem.related, *incident.consequences.items()])
-        finding.details = [*problem.details, *incident.details]
+        finding.details = [*problem.details]
         if problem.refused:
             self.kernels.explain(finding, *problem.refused)
         if finding.severity != "note" and not finding.details and call.record.phase != Phase.UNUSED:
             finding.details.append(Detail("call", call.with_names()))
+        if incident.outcome:
+            finding.details.append(incident.outcome)
         self._process.causes.append((finding, call.site, incident.sequences))
         return finding
 

@@ -21,6 +21,7 @@ from clinic.host.lessons import is_first_view, note_view, teach
 from clinic.host.problem import Check, Problem, checks_for
 from clinic.host.process import Process
 from clinic.host.stand_ins import stand_in
+from clinic.host.stopping import Stopping
 from clinic.host.watchdog import ENDLESS_WAIT, Watchdog
 from clinic.targets.drivers import Target
 
@@ -47,7 +48,7 @@ _BUILD_FAILURES = {"clBuildProgram": "CL_BUILD_PROGRAM_FAILURE", "clCompileProgr
 
 class Policy(NamedTuple):
     rules: frozenset[str]
-    pass_through: bool = False
+    stopping: Stopping = Stopping.UNSAFE
     target: Target | None = None
     on_first_error: Callable[[Process, Ledger, Incident], None] | None = None  # then the call traps
     cache: bool = True
@@ -63,14 +64,33 @@ class _Verdict(NamedTuple):
     result: int = 0
 
 
+class _Breach(NamedTuple):
+    """One rule that a call breaks."""
+
+    check: Check
+    problem: Problem
+    incident: Incident | None  # None if the rule is switched off
+
+    @property
+    def is_lenient(self) -> bool:
+        return self.check.lenient or self.problem.lenient
+
+    @property
+    def is_error(self) -> bool:
+        return self.check.rule.severity == "error" and not self.is_lenient
+
+    @property
+    def is_unsafe(self) -> bool:
+        return self.check.is_unsafe(self.problem)
+
+
 class _Passed(NamedTuple):
-    """A call that broke a rule and went to the driver all the same."""
+    """A call that broke rules and went to the driver all the same."""
 
     sequence: int
-    check: Check
-    incident: Incident | None  # None if the rule is switched off
+    breaches: list[_Breach]
     is_cacheable: bool
-    earlier: "_Passed | None"  # for another rule that the same call broke
+    is_build_noted: bool
 
 
 class Examiner:
@@ -79,6 +99,7 @@ class Examiner:
         self.ledger = Ledger()
         self.was_ended = False  # by Clinic
         self.sanitizer = policy.sanitize(process) if policy.sanitize else None
+        self.is_strict = policy.stopping == Stopping.ALL
         self._policy = policy
         self._forgets = False  # the guard is to, at the end of this checkpoint
         self._trap = trap  # taken by the first error in any process
@@ -102,6 +123,8 @@ class Examiner:
         self.process.sights.start_afresh()
         self._policy = self._policy._replace(rules=self.process.rules - ignored)
         self._forgets = True
+        if self.sanitizer:
+            self.sanitizer.rules = self._policy.rules
 
     def _checkpoint(self, address: int) -> _Verdict:
         channel, self._forgets = self.process.channel, False
@@ -134,38 +157,74 @@ class Examiner:
             self.ledger.record(INTERNAL_ERROR, problem, Call(self.process.region.record(offset)))
             return _Verdict(Answer.PASS)
 
-    def _before(self, call: HeldCall, offset: int) -> _Verdict:
-        self._passed.pop(offset, None)
-        self._record_loans(rules.loans.review(call))
-        trap = 0
+    def _breaches(self, call: HeldCall) -> list[_Breach]:
+        """Runs the checks. After a call's first error, only those that could still make it unsafe to pass on."""
+        breaches: list[_Breach] = []
         for check in checks_for(call.function, after=False):
+            has_error = any(each.is_error for each in breaches)
+            if has_error and not check.stops:
+                continue
             problem = check.function(call)
             while call.later:
                 later = call.later.pop()
                 if check.rule.name in self._policy.rules:
                     self.ledger.defer(check.rule, later, call)
-            if not problem:
+            if not problem or (has_error and not check.is_unsafe(problem)):
                 continue
             if check.rule.severity == "note" and not check.lenient:
                 self._remark(check, problem, call)
                 continue
-            incident = self._record(check, problem, call)
-            self._passed[offset] = _Passed(
-                call.record.sequence, check, incident, call.is_cacheable, self._passed.get(offset)
-            )
-            if check.lenient or check.rule.severity == "warning":
-                continue
-            trap = self._trap_for(incident)
-            if incident and not self._policy.pass_through:
-                self.ledger.record_failure(incident, call)
-                return _Verdict(Answer.STOP | trap, codes.BY_NAME[problem.error or check.rule.error or ""].value)
-            return _Verdict(Answer.FOLLOW | trap)
+            # A wrong size that also overruns its variable is one mistake, and the first rule has the better help.
+            reported = (each.incident for each in breaches if each.is_error and each.incident)
+            first = next((each for each in reported if self.ledger.severity(each) == "error"), None)
+            incident = first if first and check.rule.name in self._policy.rules else self._record(check, problem, call)
+            breaches.append(breach := _Breach(check, problem, incident))
+            if breach.is_unsafe or (breach.is_error and incident and self.is_strict):
+                break
+        return breaches
 
-        if self._policy.target and (narrowed := narrowing.answer(call, self._policy.target)):
+    def _is_stopped(self, breach: _Breach) -> bool:
+        if not breach.incident or self._policy.stopping == Stopping.NONE:
+            return False
+        return breach.is_unsafe or (breach.is_error and self.is_strict)
+
+    def _stop(self, call: HeldCall, breaches: list[_Breach], incident: Incident) -> _Verdict:
+        first = next(each for each in breaches if each.incident is incident)
+        code = codes.BY_NAME[first.problem.error or first.check.rule.error or "CL_INVALID_VALUE"]
+        if self._policy.stopping == Stopping.UNSAFE:
+            acceptance.note_stop(incident, call, None if first is breaches[-1] else breaches[-1].problem)
+        self.ledger.record_failure(incident, call)
+        return _Verdict(Answer.STOP | self._trap_for(incident), code.value)
+
+    def _before(self, call: HeldCall, offset: int) -> _Verdict:
+        self._passed.pop(offset, None)
+        self._record_loans(rules.loans.review(call))
+        breaches = self._breaches(call)
+        if breaches and breaches[-1].incident and self._is_stopped(breaches[-1]):
+            return self._stop(call, breaches, breaches[-1].incident)
+        errors = [each for each in breaches if each.is_error or each.is_unsafe]
+        call.has_error = bool(errors)
+        is_unsafe = any(each.is_unsafe for each in errors)
+        if self._policy.target and not errors and (narrowed := narrowing.answer(call, self._policy.target)):
             return self._answer_in_place(call, *narrowed)
-        if call.name in _BUILD_FAILURES:
+        # If the driver refuses a second build, the first one stays as it was.
+        program = call.object("program", builds.Program) if call.name in _BUILD_FAILURES else None
+        is_build_noted = program is not None and not is_unsafe and not (errors and program.build.attempted)
+        if is_build_noted:
             builds.note_build_start(call)
             self._heal(call)
+        if not is_unsafe:
+            self._prepare(call)
+        if breaches:
+            self._passed[offset] = _Passed(call.record.sequence, breaches, call.is_cacheable, is_build_noted)
+            return _Verdict(Answer.FOLLOW | (self._trap_for(errors[-1].incident) if errors else 0))
+        if call.name in _FOLLOWED or is_first_view(call):
+            return _Verdict(Answer.FOLLOW)
+        self.ledger.record_success(call)
+        return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
+
+    def _prepare(self, call: HeldCall) -> None:
+        """Finds out what can be asked only now, of a call that is about to reach the driver."""
         if call.name == "clSetKernelArg" and rules.arguments.binds_no_buffer(call):
             self.ledger.record_null_binding(call)
         if call.function.is_command and call.kernel:
@@ -173,10 +232,6 @@ class Examiner:
         if call.function.makes == Kind.QUEUE and call.device and self.process.region.room:
             _ = call.device.name  # nor can the trace
         teach(call)
-        if call.name in _FOLLOWED or offset in self._passed or is_first_view(call):
-            return _Verdict(Answer.FOLLOW)
-        self.ledger.record_success(call)
-        return self._pass(call.is_cacheable and call.function.makes not in (Kind.PROGRAM, Kind.CONTEXT))
 
     def _sanitized(self, sanitizer: "Sanitizer", op: int, call: HeldCall, offset: int, verdict: _Verdict) -> _Verdict:
         bits = verdict.bits | Answer.WATCH
@@ -216,37 +271,53 @@ class Examiner:
         passed = self._passed.pop(offset, None)
         if passed and passed.sequence != call.record.sequence:
             passed = None
-        is_sound = not passed or passed.check.lenient or passed.check.rule.severity == "warning"
-        if is_sound or not call.status:
-            self._note_outcome(call, is_sound=is_sound)
-        if not passed:
-            if not call.status and call.name in _BUILD_FAILURES and call["pfn_notify"]:
-                return self._built(call.record.ids[0])
-            return _Verdict(self._explain(call) if call.has_failed else Answer.PASS)
-        if passed.incident and call.has_failed:
-            passed.incident.mattered |= passed.check.rule.severity == "warning"
-            if not passed.incident.failed and passed.incident.call.record.sequence == call.record.sequence:
-                passed.incident.error = codes.code_of(call.status).name
-            self.ledger.record_failure(passed.incident, call)
-            return _Verdict(self._trap_for(passed.incident))
-        if not call.has_failed:
-            self._note_acceptance(passed, call)
-        if not passed.check.lenient or call.has_failed:
+        breaches = passed.breaches if passed else []
+        has_error = any(each.is_error or each.is_unsafe for each in breaches)
+        # A driver that got as far as compiling has accepted the call.
+        is_build_failure = has_error and codes.code_of(call.status).name == _BUILD_FAILURES.get(call.name)
+        is_compiled = is_build_failure and any(each.build.source for each in call.listed("program", builds.Program))
+        is_refused = call.has_failed and not is_compiled
+        if not has_error or not is_refused:
+            self._note_outcome(call, is_build_noted=not passed or passed.is_build_noted)
+        if is_refused and (incident := next((each.incident for each in breaches[::-1] if each.incident), None)):
+            return self._refused(incident, call)
+        for breach in breaches if not is_refused else ():
+            self._accepted(breach, call)
+        if call.has_failed:
+            return _Verdict(Answer.PASS if breaches and is_refused else self._explain(call))
+        if call.name in _BUILD_FAILURES and call["pfn_notify"]:
+            return self._built(call.record.ids[0])
+        # A call that draws an error or a warning is held each time, so that it is counted.
+        if not passed or any(each.incident and not each.is_lenient for each in breaches):
             return _Verdict(Answer.PASS)
         self.ledger.record_success(call)
-        return self._pass(passed.is_cacheable and call.name not in _FOLLOWED)
+        is_unsafe = any(each.is_unsafe for each in breaches)
+        return self._pass(passed.is_cacheable and call.name not in _FOLLOWED and not is_unsafe)
 
-    def _note_acceptance(self, passed: _Passed, call: HeldCall) -> None:
-        if passed.incident and acceptance.WRONG_CALL_ACCEPTED.name in self._policy.rules:
-            acceptance.note(self.ledger, passed.check, passed.incident, call)
-        if passed.incident and passed.check.lenient:
-            passed.incident.tolerated = True
-        if passed.earlier:
-            self._note_acceptance(passed.earlier, call)
+    def _refused(self, incident: Incident, call: HeldCall) -> _Verdict:
+        incident.mattered |= incident.rule.severity == "warning"
+        if not incident.failed and incident.call.record.sequence == call.record.sequence:
+            incident.error = codes.code_of(call.status).name
+        self.ledger.record_failure(incident, call)
+        return _Verdict(self._trap_for(incident))
 
-    def _note_outcome(self, call: HeldCall, *, is_sound: bool) -> None:
+    def _accepted(self, breach: _Breach, call: HeldCall) -> None:
+        incident = breach.incident
+        if not incident or incident.rule.severity == "warning":
+            return
+        if incident.rule is not breach.check.rule:
+            return  # it is only the consequence of another mistake
+        acceptance.note_acceptance(incident, call)
+        if breach.is_lenient:
+            incident.tolerated = True
+            return
+        self.ledger.record_acceptance(incident, call)
+        if self._policy.stopping == Stopping.NONE and acceptance.WRONG_CALL_ACCEPTED.name in self._policy.rules:
+            acceptance.blame_driver(self.ledger, incident, call)
+
+    def _note_outcome(self, call: HeldCall, *, is_build_noted: bool) -> None:
         if call.name in _BUILD_FAILURES:
-            if not is_sound:  # the driver took a call that it should have refused
+            if not is_build_noted:
                 builds.note_build_start(call)
             builds.note_build_end(call)
         elif call.name in ("clCreateProgramWithSource", "clLinkProgram") and call.record.result:

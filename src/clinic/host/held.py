@@ -48,6 +48,7 @@ class HeldCall(Call):
         super().__init__(record)
         self.process = process
         self.is_cacheable = True  # cleared once a rule's answer has depended on more than the call's shape
+        self.has_error = False  # it breaks a rule, and is passed on all the same
         self.later: list[Later] = []  # what the rule at work wants to judge when the process has ended
 
     def view(self, identity: int) -> Object | None:

@@ -32,7 +32,7 @@ class Incident:
         self.mattered = problem.matters  # the program used what it did not get, or died of it
         self.consequences: dict[Site, str] = {}
         self.null_bindings: dict[int, Site] = {}  # by kernel: where it was then given no buffer
-        self.details: list[Detail] = []
+        self.outcome: Detail | None = None  # of the first call, unless the driver refused it
 
 
 def _losses(call: HeldCall) -> Iterator[Hashable]:
@@ -131,6 +131,11 @@ class Ledger:
         incident.failed = True
         self._lose((*_losses(call), *incident.problem.denies), incident)
 
+    def record_acceptance(self, incident: Incident, call: HeldCall) -> None:
+        """A kernel that crashes after the driver has accepted a wrong argument or launch for it is a consequence."""
+        if call.kernel:
+            self._lose([("arguments", call.kernel.id)], incident)
+
     def _lose(self, losses: Iterable[Hashable], incident: Incident) -> None:
         for loss in losses:
             self._losses.pop(loss, None)
@@ -147,4 +152,6 @@ class Ledger:
             return "error"
         problem = incident.problem
         is_probe = incident.rule.probe or problem.probe or (problem.unless and problem.unless in self._achievements)
-        return "note" if is_probe or (incident.tolerated and not incident.failed) else incident.rule.severity
+        if is_probe or (incident.tolerated and not incident.failed):
+            return "note"
+        return problem.severity or incident.rule.severity

@@ -7,7 +7,7 @@ from clinic.api import constants as cl
 from clinic.api.types import Role
 from clinic.guard.layout import Lesson
 from clinic.host.held import HeldCall
-from clinic.host.host_sizes import host_bytes
+from clinic.host.host_sizes import has_opaque_pointer, host_bytes
 from clinic.host.sights import Loan
 from clinic.host.surroundings import Room
 
@@ -92,6 +92,9 @@ def note_view(call: HeldCall) -> None:
 
 def teach(call: HeldCall) -> None:
     address = next((call[each.name] for each in call.function.parameters if each.role == Role.HOST), 0)
+    if has_opaque_pointer(call):
+        _note_fill(call, address)
+        return
     if call.name == "clSetKernelArg" and call.kernel:
         call.process.sights.givings[call.kernel.slot.digest, call["arg_index"]] = call.record.ids[1], call.site
     if address:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from clinic.api import constants as cl
+from clinic.api.extensions import MEM_ACCESS_FLAGS_UNRESTRICTED, NV12
 from clinic.api.images import IMAGE_TYPES, Descriptor, Format
 from clinic.host.call import Call
 from clinic.host.objects import Object
@@ -68,13 +69,19 @@ class Memory(Object):
         """With those that it inherits."""
         flags = self.made.get("flags") if self.made else 0
         if parent := self.parent:
-            flags |= sum(parent.flags & group for group in (KERNEL_ACCESS, HOST_ACCESS) if not flags & group)
+            groups = () if (flags | parent.flags) & MEM_ACCESS_FLAGS_UNRESTRICTED else (KERNEL_ACCESS, HOST_ACCESS)
+            flags |= sum(parent.flags & group for group in groups if not flags & group)
         return flags
 
     @cached_property
     def descriptor(self) -> Descriptor | None:
         """None for a mipmapped image too, since its origins and regions follow an extension's rules."""
         found = descriptor_of(self.made) if self.made and self.sort == "image" else None
+        whole = self.parent
+        if found and whole and whole.descriptor and whole.format and whole.format.order == NV12:
+            step = 2 if found.image_depth else 1  # that field names the plane, and the second has half the size
+            width, height = (side // step for side in whole.descriptor.extent[:2])
+            found = found._replace(image_width=width, image_height=height)
         return found if found and found.image_type in IMAGE_TYPES and found.num_mip_levels <= 1 else None
 
     @property

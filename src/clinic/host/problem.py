@@ -38,6 +38,9 @@ class Problem(NamedTuple):
     probe: bool = False
     matters: bool = False  # it is no probe, whatever the program does next
     refused: Refused | None = None
+    is_unsafe: bool = False  # the call could crash the driver or corrupt memory; the check's `stops` says when
+    lenient: bool = False  # as for a whole check
+    severity: Severity | None = None  # in place of the rule's
 
 
 class Later(NamedTuple):
@@ -59,6 +62,10 @@ class Check(NamedTuple):
     after: bool  # it explains a failure that the driver has returned, and is not run before the call
     lenient: bool  # the driver gets the call all the same, and it is a note if the driver accepts it
     codes: Callable[[Function], Iterable[str]]  # those that it can give or explain for a function
+    stops: bool | str  # whether plain `run` stops the call, or else the condition under which it does
+
+    def is_unsafe(self, problem: Problem) -> bool:
+        return self.stops is True or (bool(self.stops) and problem.is_unsafe)
 
 
 _CHECKS: list[Check] = []
@@ -100,23 +107,34 @@ def rule(
     probe: bool = False,
     after: bool = False,
     lenient: bool = False,
+    stops: bool | str = False,
     codes: Callable[[Function], Iterable[str]] | None = None,
 ) -> Callable[[CheckFunction], CheckFunction]:
     """Registers a check for the functions that `on` matches. Checks run in the order in which they are registered.
 
-    The first error ends the checking of a call, so each check may rely on those before it. A check may read only what
-    is in the call's shape (see `api.types.Role`), unless it clears `call.is_cacheable`. `codes` says which of
-    `error` and `also` a function can get, where the spec lists others of them for it too.
+    Plain `run` passes a call that breaks the rule on to the driver, unless `stops` is true: that is for mistakes that
+    could crash the driver or corrupt memory. If only some of the rule's problems could, `stops` is the condition in
+    words, for the rule reference, and those problems have `is_unsafe`.
+
+    After a call's first error only the checks with `stops` still run. So these may rely only on the earlier ones that
+    always stop, and any other check may rely on all before it.
+
+    A check may read only what is in the call's shape (see `api.types.Role`), unless it clears `call.is_cacheable`.
+    `codes` says which of `error` and `also` a function can get, where the spec lists others of them for it too.
     """
 
     def decorate(function: CheckFunction) -> CheckFunction:
         registered = register(Rule(name, severity, blame, function.__doc__ or "", error, probe, tuple(also)))
         applies = partial(_is_named, on) if isinstance(on, str) else on
         every = [*filter(None, [error]), *registered.also]
-        _CHECKS.append(Check(registered, function, applies, after, lenient, codes or (lambda _: every)))
+        _CHECKS.append(Check(registered, function, applies, after, lenient, codes or (lambda _: every), stops))
         return function
 
     return decorate
+
+
+def check_of(rule: Rule) -> Check | None:
+    return next((check for check in _CHECKS if check.rule is rule), None)
 
 
 @cache

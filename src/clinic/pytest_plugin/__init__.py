@@ -12,6 +12,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     options = {
         "--clinic": ("calls", "Fail the tests in which Clinic finds an OpenCL error."),
         "--clinic-sanitize": ("kernels", "As --clinic, and check the kernels as they run."),
+        "--clinic-strict": ("strict", "As --clinic, and stop every call that the spec gives an error code."),
         "--no-clinic": ("", "Undo these options, as when they come from addopts."),
     }
     for name, (depth, help) in options.items():
@@ -25,15 +26,15 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
     if depths and not options.help and not options.version:
         if int(pytest.__version__.partition(".")[0]) < 8:
             raise pytest.UsageError("`--clinic` needs pytest 8 or newer")
-        sanitize = "kernels" in depths
+        sanitize, strict = "kernels" in depths, "strict" in depths
         if "CLINIC_SOCKET" not in os.environ:
             from clinic.pytest_plugin.outside import run_again
 
-            raise SystemExit(run_again(early_config, sanitize=sanitize))
+            raise SystemExit(run_again(early_config, sanitize=sanitize, strict=strict))
         if os.environ["CLINIC_SOCKET"]:  # it is empty where Clinic could not attach, which the run reports
             from clinic.pytest_plugin.inside import Checker
 
-            early_config.pluginmanager.register(Checker(sanitize=sanitize), "clinic-checker")
+            early_config.pluginmanager.register(Checker(sanitize=sanitize, strict=strict), "clinic-checker")
     yield
 
 

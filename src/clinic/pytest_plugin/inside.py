@@ -40,7 +40,7 @@ def _add(report: pytest.TestReport, text: str) -> None:
 
 
 class Checker:
-    def __init__(self, *, sanitize: bool) -> None:
+    def __init__(self, *, sanitize: bool, strict: bool) -> None:
         self._checkpoint = getattr(ctypes.CDLL(None), "clinic_checkpoint", None)
         if self._checkpoint:
             self._checkpoint.argtypes, self._checkpoint.restype = [ctypes.c_char_p], ctypes.c_char_p
@@ -53,6 +53,8 @@ class Checker:
             )
         if sanitize and not greeting["sanitizes"]:
             raise pytest.UsageError("`--clinic-sanitize` under `clinic run` needs `clinic run --sanitize`")
+        if strict and not greeting["is_strict"]:
+            raise pytest.UsageError("`--clinic-strict` under `clinic run` needs `clinic run --strict`")
 
     def _ask(self, step: str, **arguments: object) -> dict[str, Any]:
         answer = self._checkpoint and self._checkpoint(json.dumps({"step": step, **arguments}).encode())

@@ -38,24 +38,25 @@ def _write_the_rest(report: Report) -> None:
         sys.stderr.write(f"\nclinic: after pytest has ended:\n\n{text}")
 
 
-def _run(config: pytest.Config, sanitize: bool) -> Report:
+def _run(config: pytest.Config, sanitize: bool, strict: bool) -> Report:
     project = find_project()
     return clinic.run(
         _command(config),
         env={name: value for name, value in os.environ.items() if name != "PYTEST_VERSION"},
         project=project if project.file else find_project(config.rootpath),
         sanitize=sanitize,
+        strict=strict,
         bundle=True,
         on_progress=Progress(is_in_place=False),
     )
 
 
-def run_again(config: pytest.Config, *, sanitize: bool) -> int:
+def run_again(config: pytest.Config, *, sanitize: bool, strict: bool) -> int:
     """Gives the exit status."""
     finders = sys.meta_path[:]  # one is pytest's, which would rewrite all of Clinic as a plugin's code
     sys.meta_path[:] = [each for each in finders if not type(each).__module__.startswith("_pytest.")]
     try:
-        report = _run(config, sanitize)
+        report = _run(config, sanitize, strict)
     except clinic.ClinicError as error:
         raise pytest.UsageError(f"clinic: {error}") from error
     finally:

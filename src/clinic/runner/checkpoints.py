@@ -92,7 +92,8 @@ class _Runner:
         self._member.examiner.start_afresh(test.ignored if test else frozenset())
 
     def greet(self) -> Answer:
-        return {"sanitizes": self._member.examiner.sanitizer is not None}
+        examiner = self._member.examiner
+        return {"sanitizes": examiner.sanitizer is not None, "is_strict": examiner.is_strict}
 
     def begin(self, test: str, ignore: list[str], worker: str) -> Answer:
         self._gather()

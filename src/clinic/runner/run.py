@@ -12,6 +12,7 @@ from clinic.findings.baseline import Baseline
 from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
 from clinic.guard import MOST_TRACED, SANITIZE_VARIABLE, TRACE_LIMIT
+from clinic.host.stopping import Stopping
 from clinic.runner.attaching import attached
 from clinic.runner.child import relaying
 from clinic.runner.destinations import check_destinations
@@ -76,6 +77,7 @@ def run(
     command: Sequence[str | os.PathLike[str]],
     *,
     target: str | None = None,
+    strict: bool = False,
     pass_through: bool = False,
     on_break: Callable[[Finding], None] | None = None,
     select: Collection[str] = (),
@@ -102,10 +104,13 @@ def run(
 ) -> Report:
     """Runs a program to its end, and says what went wrong in it.
 
-    `target` is the one driver that it sees. With `pass_through`, calls that break a rule reach the driver all the
-    same. With `on_break`, that function is given the first error, and the program then gets SIGTRAP. Without `cache`,
-    the rules see every call, which is slow and finds the same. The rest is as for `subprocess.run`, except that
-    streams must be files, not pipes, and that `timeout` gives a finding.
+    A call that breaks a rule is reported and passed on, unless it could crash the driver or corrupt memory. `strict`
+    stops every call that the spec gives an error code, and `pass_through` none.
+
+    `target` is the one driver that the program sees. With `on_break`, that function is given the first error, and the
+    program then gets SIGTRAP. Without `cache`, the rules see every call, which is slow and finds the same. The rest is
+    as for `subprocess.run`, except that streams must be files, not pipes, and that `timeout` ends all of the program's
+    processes and gives a finding.
 
     With `triage`, a compiler's crash is triaged for `budget` seconds. With `heal`, each build is tried in a worker
     first, and a workaround takes its place if it crashes. Their bundle goes to the folder `bundle`, or for True to
@@ -125,6 +130,7 @@ def run(
         raise ClinicError("the command must be a list: the program, and then its arguments")
     if subprocess.PIPE in (stdin, stdout, stderr):
         raise ClinicError("nothing would serve a pipe while the program runs: pass a file")
+    stopping = Stopping.chosen(strict=strict, pass_through=pass_through)
     base = os.environ if env is None else env
     program = program_file(command[0], base, cwd)
     chosen = find_target(target, base, program) if target else None
@@ -153,7 +159,7 @@ def run(
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
             supervisor = attachment and state.supervise(
-                *attachment, pass_through=pass_through, target=chosen, cache=cache, heal=remedy
+                *attachment, stopping=stopping, target=chosen, cache=cache, heal=remedy
             )
             try:
                 state.status = child.wait(timeout)

@@ -166,7 +166,12 @@ def _value_help(argument: Argument) -> str:
     return f"pass a value of {parameter.size} bytes"
 
 
-@rule("argument-size", "clSetKernelArg", "CL_INVALID_ARG_SIZE")
+@rule(
+    "argument-size",
+    "clSetKernelArg",
+    "CL_INVALID_ARG_SIZE",
+    stops="if the size is 0, or the parameter takes an object such as a buffer",
+)
 @_on_argument
 def argument_size(argument: Argument) -> Problem | None:
     """An argument's size is not that of the kernel's parameter.
@@ -186,7 +191,7 @@ def argument_size(argument: Argument) -> Problem | None:
         given = argument.object
         what = f"a {given.noun}" if isinstance(given, Memory) and not given.is_dead else counted(size, "byte")
         message = f"{argument.named} is a value of {counted(parameter.size, 'byte')}, but is given {what}"
-        return Problem(message, _value_help(argument))
+        return Problem(message, _value_help(argument), is_unsafe=not size)  # PoCL 3.1 aborts on 0
     if parameter.kind not in _OBJECTS or size == _HANDLE_SIZE:
         return None
     if parameter.kind == "buffer" and not argument.pointer:
@@ -194,13 +199,15 @@ def argument_size(argument: Argument) -> Problem | None:
     host_type = _OBJECTS[parameter.kind][1]
     message = f"{argument.named} takes {with_article(parameter.kind)}, but is given {counted(size, 'byte')}"
     if argument.is_python and parameter.kind == "buffer":
-        return Problem(f"{message} of host data", "copy the array into a `cl.Buffer`, and pass that")
-    if pointed_to(argument.call, argument.pointer):
-        return Problem(message, f"pass `sizeof({host_type})`: the size is that of the handle, not of what it holds")
-    return Problem(f"{message} of host data", f"put the data in {with_article(parameter.kind)}, and pass that")
+        message, help = f"{message} of host data", "copy the array into a `cl.Buffer`, and pass that"
+    elif pointed_to(argument.call, argument.pointer):
+        help = f"pass `sizeof({host_type})`: the size is that of the handle, not of what it holds"
+    else:
+        message, help = f"{message} of host data", f"put the data in {with_article(parameter.kind)}, and pass that"
+    return Problem(message, help, is_unsafe=True)
 
 
-@rule("argument-value-missing", "clSetKernelArg", "CL_INVALID_ARG_VALUE")
+@rule("argument-value-missing", "clSetKernelArg", "CL_INVALID_ARG_VALUE", stops=True)
 @_on_argument
 def argument_value_missing(argument: Argument) -> Problem | None:
     """`arg_value` is NULL or cannot be read, and the parameter needs a value.
@@ -232,7 +239,10 @@ def _not_an_object(argument: Argument) -> tuple[str, str]:
 
 
 @rule(
-    "argument-kind", "clSetKernelArg", also=["CL_INVALID_MEM_OBJECT", "CL_INVALID_SAMPLER", "CL_INVALID_DEVICE_QUEUE"]
+    "argument-kind",
+    "clSetKernelArg",
+    also=["CL_INVALID_MEM_OBJECT", "CL_INVALID_SAMPLER", "CL_INVALID_DEVICE_QUEUE"],
+    stops=True,
 )
 @_on_argument
 def argument_kind(argument: Argument) -> Problem | None:
@@ -264,7 +274,7 @@ def argument_kind(argument: Argument) -> Problem | None:
     return None
 
 
-@rule("argument-context", "clSetKernelArg", "CL_INVALID_CONTEXT")
+@rule("argument-context", "clSetKernelArg", "CL_INVALID_CONTEXT", stops="if the contexts have different devices")
 @_on_argument
 def argument_context(argument: Argument) -> Problem | None:
     """A kernel is given an object from another context.
@@ -282,7 +292,13 @@ def argument_context(argument: Argument) -> Problem | None:
     return context_conflict(argument.kernel, given, ("the kernel", f"the {given.noun} for {argument.named}"))
 
 
-@rule("image-argument", "clSetKernelArg", "CL_INVALID_ARG_VALUE", also=["CL_INVALID_MEM_OBJECT"])
+@rule(
+    "image-argument",
+    "clSetKernelArg",
+    "CL_INVALID_ARG_VALUE",
+    also=["CL_INVALID_MEM_OBJECT"],
+    stops="if the image has another type",
+)
 @_on_argument
 def image_argument(argument: Argument) -> Problem | None:
     """An image has another type than its parameter, or flags that forbid the parameter's access.
@@ -296,14 +312,15 @@ def image_argument(argument: Argument) -> Problem | None:
     image = argument.object if parameter.kind == "image" else None
     if not isinstance(image, Memory):
         return None
+    actual = IMAGE_TYPES[image.descriptor.image_type].kernel_type if image.descriptor else None
+    if actual and "msaa" not in parameter.base and parameter.base.replace("_depth", "") != actual:
+        help = f"declare the parameter as `{actual}`, or make an image of the parameter's type"
+        message = f"{argument.named} is given a {image.noun}"
+        return Problem(message, help, "CL_INVALID_MEM_OBJECT", image.history(), is_unsafe=True)
     forbidding = {"read_only": cl.MEM_WRITE_ONLY, "write_only": cl.MEM_READ_ONLY}.get(parameter.access, 0)
     if image.flags & forbidding:
         message = f"{argument.named} is given an image that is `{cl.bit_names('mem_flags', forbidding)}`"
         return Problem(message, "the flag is about the kernel's access, not the host's", related=image.history())
-    actual = IMAGE_TYPES[image.descriptor.image_type].kernel_type if image.descriptor else None
-    if actual and "msaa" not in parameter.base and parameter.base.replace("_depth", "") != actual:
-        help = f"declare the parameter as `{actual}`, or make an image of the parameter's type"
-        return Problem(f"{argument.named} is given a {image.noun}", help, "CL_INVALID_MEM_OBJECT", image.history())
     return None
 
 

@@ -85,7 +85,14 @@ def _il_flaw(il: bytes, versions: list[str]) -> tuple[str, str] | None:
     return None
 
 
-@rule("invalid-il", "clCreateProgramWithIL", lenient=True, probe=True, also=["CL_INVALID_VALUE"])
+@rule(
+    "invalid-il",
+    "clCreateProgramWithIL",
+    lenient=True,
+    probe=True,
+    also=["CL_INVALID_VALUE"],
+    stops="if `il` cannot be read",
+)
 def invalid_il(call: HeldCall) -> Problem | None:
     """What is given as SPIR-V is something else, is cut short, or is of a version that the device does not list.
 

@@ -19,7 +19,7 @@ def beyond_end(buffer: Memory | None, label: str, start: int, size: int) -> Prob
     help = "offsets and sizes are in bytes; compare them with the size that the buffer was made with"
     if max(start, size) >= _NEGATIVE:
         help = "this looks like a negative number that became a `size_t`"
-    return Problem(message, help, "CL_INVALID_VALUE", buffer.history(), subject=label)
+    return Problem(message, help, "CL_INVALID_VALUE", buffer.history(), subject=label, is_unsafe=True)
 
 
 @rule("empty-buffer", "clCreateBuffer.*|clCreateSubBuffer", "CL_INVALID_BUFFER_SIZE")
@@ -62,7 +62,13 @@ def buffer_too_large(call: HeldCall) -> Problem | None:
     return Problem(message, "split the data over several buffers")
 
 
-@rule("invalid-sub-buffer", "clCreateSubBuffer", "CL_INVALID_VALUE", also=["CL_INVALID_MEM_OBJECT"])
+@rule(
+    "invalid-sub-buffer",
+    "clCreateSubBuffer",
+    "CL_INVALID_VALUE",
+    also=["CL_INVALID_MEM_OBJECT"],
+    stops="if the region reaches past the end of the buffer",
+)
 def invalid_sub_buffer(call: HeldCall) -> Problem | None:
     """A sub-buffer is not a region of a whole buffer.
 
@@ -72,14 +78,16 @@ def invalid_sub_buffer(call: HeldCall) -> Problem | None:
         clCreateSubBuffer(buffer, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){512, 512}, &err);
     """
     parent = call.memory("buffer")
+    overrun = beyond_end(parent, "buffer", *call.words("buffer_create_info"))
     if parent and parent.is_sub_buffer:
+        message = "`buffer` is a sub-buffer itself"
         help = f"make it from the whole buffer, and add {parent.origin} to its origin"
-        return Problem("`buffer` is a sub-buffer itself", help, "CL_INVALID_MEM_OBJECT", parent.history())
+        return Problem(message, help, "CL_INVALID_MEM_OBJECT", parent.history(), is_unsafe=bool(overrun))
     if call["buffer_create_type"] != cl.BUFFER_CREATE_TYPE_REGION:
         return Problem(
             f"`buffer_create_type` is {call['buffer_create_type']:#x}", "pass `CL_BUFFER_CREATE_TYPE_REGION`"
         )
-    return beyond_end(parent, "buffer", *call.words("buffer_create_info"))
+    return overrun
 
 
 @rule("misaligned-sub-buffer", "clCreateSubBuffer", "CL_MISALIGNED_SUB_BUFFER_OFFSET")
@@ -99,7 +107,7 @@ def misaligned_sub_buffer(call: HeldCall) -> Problem | None:
     return Problem(f"the origin {origin} is no multiple of {step} bytes (`CL_DEVICE_MEM_BASE_ADDR_ALIGN` / 8)", help)
 
 
-@rule("out-of-bounds", r"clEnqueue(Read|Write|Fill|Copy|Map)Buffer", "CL_INVALID_VALUE")
+@rule("out-of-bounds", r"clEnqueue(Read|Write|Fill|Copy|Map)Buffer", "CL_INVALID_VALUE", stops=True)
 def out_of_bounds(call: HeldCall) -> Problem | None:
     """A read, write, copy, fill or map reaches past the end of its buffer.
 

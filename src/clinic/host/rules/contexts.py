@@ -18,7 +18,10 @@ def context_conflict(first: Object, second: Object, names: tuple[str, str]) -> P
     related += theirs.history(f"the {second.noun}'s context") + ours.history("the other context")
     message = f"{names[1]} belongs to another context than {names[0]}"
     help = "make both in one context; between contexts, data has to go through the host"
-    return Problem(message, help, "CL_INVALID_CONTEXT", related, subject=names[1].partition("[")[0])
+    is_unsafe = {device.root for device in ours.devices} != {device.root for device in theirs.devices}
+    return Problem(
+        message, help, "CL_INVALID_CONTEXT", related, subject=names[1].partition("[")[0], is_unsafe=is_unsafe
+    )
 
 
 def _may_mix_contexts(function: Function) -> bool:
@@ -26,7 +29,9 @@ def _may_mix_contexts(function: Function) -> bool:
     return function.is_command or len(owned) > 1 or "Wait" in function.name
 
 
-@rule("context-mismatch", _may_mix_contexts, also=["CL_INVALID_CONTEXT"])
+@rule(
+    "context-mismatch", _may_mix_contexts, also=["CL_INVALID_CONTEXT"], stops="if the contexts have different devices"
+)
 def context_mismatch(call: HeldCall) -> Problem | None:
     """The objects in one call belong to different contexts.
 
@@ -41,16 +46,19 @@ def context_mismatch(call: HeldCall) -> Problem | None:
         clEnqueueWriteBuffer(queue, input, CL_TRUE, 0, sizeof data, data, 0, NULL, NULL);
     """
     owned = [(given.label, given.object) for given in call.given if given.object and given.object.slot.context]
-    for label, other in owned[1:]:
-        if other.slot.context != owned[0][1].slot.context:
-            return context_conflict(owned[0][1], other, (f"`{owned[0][0]}`", f"`{label}`"))
-    return None
+    conflicts = (
+        context_conflict(owned[0][1], other, (f"`{owned[0][0]}`", f"`{label}`"))
+        for label, other in owned[1:]
+        if other.slot.context != owned[0][1].slot.context
+    )
+    return max(filter(None, conflicts), key=lambda problem: problem.is_unsafe, default=None)
 
 
 @rule(
     "device-not-in-context",
     lambda function: {Kind.DEVICE} < {parameter.kind for parameter in function.handles} - {Kind.PLATFORM},
     "CL_INVALID_DEVICE",
+    stops="if the device is of another platform",
 )
 def device_not_in_context(call: HeldCall) -> Problem | None:
     """A device is not one of those that the context or the program was made for.
@@ -72,7 +80,9 @@ def device_not_in_context(call: HeldCall) -> Problem | None:
             names = ", ".join(f"`{each.name}`" for each in members)
             message = f"`{given.label}` (`{device.name}`) is not a device of the {owner.noun}, which has {names}"
             help = f"use one of the {owner.noun}'s devices, or name this one when the {owner.noun} is made"
-            return Problem(message, help, related=owner.history())
+            named = [each.object for each in call.given if isinstance(each.object, Device)]
+            platforms = {each.number("CL_DEVICE_PLATFORM") for each in (*named, *members)}
+            return Problem(message, help, related=owner.history(), is_unsafe=len(platforms) > 1)
     return None
 
 

@@ -15,10 +15,17 @@ def _not_built(program: Program) -> Problem:
     state = "did not build" if program.build.attempted else "has not been built"
     help = "call `clBuildProgram` first, and check its result"
     so = "so this call got no kernel"
-    return Problem(f"the program {state}", help, related=program.history(), follows=[("build", program.id)], so=so)
+    is_unsafe = program.origin == "clCreateProgramWithSource"  # a driver of AMD's is known to crash
+    lost = [("build", program.id)]
+    return Problem(f"the program {state}", help, related=program.history(), follows=lost, so=so, is_unsafe=is_unsafe)
 
 
-@rule("program-not-built", "clCreateKernel|clCreateKernelsInProgram", "CL_INVALID_PROGRAM_EXECUTABLE")
+@rule(
+    "program-not-built",
+    "clCreateKernel|clCreateKernelsInProgram",
+    "CL_INVALID_PROGRAM_EXECUTABLE",
+    stops="if the program is made from source",
+)
 def program_not_built(call: HeldCall) -> Problem | None:
     """A kernel is asked of a program that has not been built.
 
@@ -40,6 +47,7 @@ def program_not_built(call: HeldCall) -> Problem | None:
     "not-built-for-device",
     f"{LAUNCHES}|clGetKernelSuggestedLocalWorkSize",
     "CL_INVALID_PROGRAM_EXECUTABLE",
+    stops=True,
 )
 def not_built_for_device(call: HeldCall) -> Problem | None:
     """A kernel is launched on a device that was left out when its program was built.

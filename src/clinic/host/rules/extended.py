@@ -16,7 +16,7 @@ _SHARE_GROUP = "CL_INVALID_GL_SHAREGROUP_REFERENCE_KHR"
 _MOST_DEVICES = 64
 
 
-@rule("mip-level", failing_with("CL_INVALID_MIP_LEVEL"), "CL_INVALID_MIP_LEVEL")
+@rule("mip-level", failing_with("CL_INVALID_MIP_LEVEL"), "CL_INVALID_MIP_LEVEL", stops=True)
 def mip_level(call: HeldCall) -> Problem | None:
     """A command names a level that a mipmapped image does not have.
 

@@ -1,6 +1,7 @@
 """Flags that exclude each other, or forbid what is then done. An extension's bits are left to the driver."""
 
 from clinic.api import constants as cl
+from clinic.api.extensions import MEM_ACCESS_FLAGS_UNRESTRICTED
 from clinic.host.held import HeldCall
 from clinic.host.memory import HOST_ACCESS, KERNEL_ACCESS, Memory
 from clinic.host.problem import Problem, rule, taking
@@ -63,6 +64,8 @@ def flags_exceed_parent(call: HeldCall) -> Problem | None:
         return Problem(
             f"{_named(own)} is given, but the storage is the {parent.noun}'s", "leave it out; it is inherited"
         )
+    if (parent.flags | flags) & MEM_ACCESS_FLAGS_UNRESTRICTED:
+        return None
     for flag, beyond in _BEYOND.items():
         if parent.flags & flag and flags & beyond:
             message = f"{_named(flags & beyond)} is given, but the {parent.noun} is {_named(flag)}"
@@ -70,7 +73,7 @@ def flags_exceed_parent(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("host-pointer-flags", taking("host_ptr"), "CL_INVALID_HOST_PTR")
+@rule("host-pointer-flags", taking("host_ptr"), "CL_INVALID_HOST_PTR", stops="if `host_ptr` is NULL")
 def host_pointer_flags(call: HeldCall) -> Problem | None:
     """`host_ptr` and the flags disagree on whether there is host data.
 
@@ -84,7 +87,7 @@ def host_pointer_flags(call: HeldCall) -> Problem | None:
         return None
     if flags & _NEEDS_POINTER and not call["host_ptr"]:
         message = f"`host_ptr` is NULL but the flags have {_named(flags & _NEEDS_POINTER)}"
-        return Problem(message, "pass the data, or leave that flag out")
+        return Problem(message, "pass the data, or leave that flag out", is_unsafe=True)
     if call["host_ptr"] and not flags & _NEEDS_POINTER:
         message = f"`host_ptr` is given, but the flags ({_named(flags)}) do not say what to do with it"
         return Problem(message, "add `CL_MEM_COPY_HOST_PTR` to start with this data, or pass NULL")

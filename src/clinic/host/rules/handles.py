@@ -100,7 +100,7 @@ def _cut_short(call: HeldCall, given: Given) -> Object | None:
     return next((call.view(each.id) for each in slots if not (each.handle ^ given.handle) & _LOWER_HALF), None)
 
 
-@rule("null-handle", _has_handles, also=_CODES, codes=_codes)
+@rule("null-handle", _has_handles, also=_CODES, codes=_codes, stops=True)
 def null_handle(call: HeldCall) -> Problem | None:
     """A handle is NULL.
 
@@ -124,7 +124,7 @@ def null_handle(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("unknown-handle", _has_handles, also=_CODES, codes=_codes)
+@rule("unknown-handle", _has_handles, also=_CODES, codes=_codes, stops=True)
 def unknown_handle(call: HeldCall) -> Problem | None:
     """A handle is no OpenCL object at all.
 
@@ -153,7 +153,7 @@ def unknown_handle(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("released-too-often", "clRelease.*", also=_ERRORS.values())
+@rule("released-too-often", "clRelease.*", also=_ERRORS.values(), stops=True)
 def released_too_often(call: HeldCall) -> Problem | None:
     """An object is released although the program holds no reference to it.
 
@@ -176,7 +176,7 @@ def released_too_often(call: HeldCall) -> Problem | None:
     return _problem(given, f"the {found.noun} is released again after its last reference has gone", help)
 
 
-@rule("released-handle", _has_handles, also=_CODES, codes=_codes)
+@rule("released-handle", _has_handles, also=_CODES, codes=_codes, stops=True)
 def released_handle(call: HeldCall) -> Problem | None:
     """An object is used after its last reference was released.
 
@@ -196,7 +196,7 @@ def released_handle(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("wrong-handle-kind", _has_handles, also=_CODES, codes=_codes)
+@rule("wrong-handle-kind", _has_handles, also=_CODES, codes=_codes, stops=True)
 def wrong_handle_kind(call: HeldCall) -> Problem | None:
     """A handle is an object of another kind than the parameter takes.
 

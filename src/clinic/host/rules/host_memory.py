@@ -58,12 +58,12 @@ def _help(call: HeldCall, address: int, needed: int, room: Room) -> str:
     return f"{verb} {counted(needed + address - room.start, 'byte')}{hint}"
 
 
-@rule("host-memory-too-small", _takes_memory, "CL_INVALID_VALUE", codes=no_codes)
+@rule("host-memory-too-small", _takes_memory, "CL_INVALID_VALUE", codes=no_codes, stops=True)
 def host_memory_too_small(call: HeldCall) -> Problem | None:
     """A transfer, a new buffer or image, an argument or an answer is larger than the memory behind its pointer.
 
     That may be a heap block, a variable, a mapping or an SVM allocation. No driver can tell, and what lies next to it
-    is read or overwritten. Clinic stops the call.
+    is read or overwritten.
 
     Bad:
         float *values = malloc(256);

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from clinic.api import constants as cl
 from clinic.findings.words import by
 from clinic.host.held import HeldCall
+from clinic.host.host_sizes import widest_region
 from clinic.host.memory import Memory
 from clinic.host.problem import Problem, rule
 from clinic.host.rules.buffers import beyond_end
@@ -21,7 +22,7 @@ def _images(call: HeldCall) -> Iterator[tuple[str, Memory, tuple[int, ...]]]:
             yield name, image, (*image.descriptor.extent, 1, 1)[:3]
 
 
-@rule("image-out-of-bounds", "clEnqueue.*Image.*", "CL_INVALID_VALUE")
+@rule("image-out-of-bounds", "clEnqueue.*Image.*", "CL_INVALID_VALUE", stops=True)
 def image_out_of_bounds(call: HeldCall) -> Problem | None:
     """A region reaches outside its image, or past the end of the buffer that it is copied to or from.
 
@@ -32,7 +33,7 @@ def image_out_of_bounds(call: HeldCall) -> Problem | None:
         size_t origin[] = {0, 0, 0}, region[] = {16, 16, 1};
         clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, data, 0, NULL, NULL);
     """
-    region = call.words("region")
+    region = widest_region(call)
     for name, image, extent in _images(call):
         origin = call.words(ORIGINS[name])
         if any(start + side > end for start, side, end in zip(origin, region, extent, strict=True)):
@@ -71,7 +72,12 @@ def image_copied_to_own_buffer(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("image-transfer-pitch", "clEnqueue(Read|Write|Map)Image", "CL_INVALID_VALUE")
+@rule(
+    "image-transfer-pitch",
+    "clEnqueue(Read|Write|Map)Image",
+    "CL_INVALID_VALUE",
+    stops="if a map has nowhere to store its slice pitch",
+)
 def image_transfer_pitch(call: HeldCall) -> Problem | None:
     """A pitch of the host data does not suit the region that is read or written.
 
@@ -89,7 +95,8 @@ def image_transfer_pitch(call: HeldCall) -> Problem | None:
     has_slices = is_volume or image.descriptor.image_type == cl.MEM_OBJECT_IMAGE1D_ARRAY
     if "map_flags" in call:
         if has_slices and not call["image_slice_pitch"]:
-            return Problem(f"`image_slice_pitch` is NULL for a {image.noun}", "pass the address of a `size_t`")
+            message = f"`image_slice_pitch` is NULL for a {image.noun}"
+            return Problem(message, "pass the address of a `size_t`", is_unsafe=True)
         return None
     prefix, (width, height, _) = "input_" * ("Write" in call.name), call.words("region")
     row, slice_, needed = call[f"{prefix}row_pitch"], call[f"{prefix}slice_pitch"], width * image.format.pixel_size
@@ -103,7 +110,7 @@ def image_transfer_pitch(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("image-format-mismatch", "clEnqueueCopyImage", "CL_IMAGE_FORMAT_MISMATCH")
+@rule("image-format-mismatch", "clEnqueueCopyImage", "CL_IMAGE_FORMAT_MISMATCH", stops="if the pixels differ in size")
 def image_format_mismatch(call: HeldCall) -> Problem | None:
     """An image is copied to one of another format.
 
@@ -121,7 +128,8 @@ def image_format_mismatch(call: HeldCall) -> Problem | None:
         return None
     related = source.history("the source") + target.history("the destination")
     message = f"an image of `{source.format}` is copied to one of `{target.format}`"
-    return Problem(message, "a copy does not convert: use a kernel that reads one and writes the other", None, related)
+    help = "a copy does not convert: use a kernel that reads one and writes the other"
+    return Problem(message, help, related=related, is_unsafe=source.format.pixel_size != target.format.pixel_size)
 
 
 @rule("image-copy-overlap", "clEnqueueCopyImage", "CL_MEM_COPY_OVERLAP")

@@ -62,7 +62,9 @@ def invalid_image_format(call: HeldCall) -> Problem | None:
     return Problem(f"the format `{format_}` {flaw[0]}", flaw[1], unless=achievement(call))
 
 
-@rule("invalid-image-descriptor", "clCreateImage|clCreateImageWithProperties", "CL_INVALID_IMAGE_DESCRIPTOR")
+@rule(
+    "invalid-image-descriptor", "clCreateImage|clCreateImageWithProperties", "CL_INVALID_IMAGE_DESCRIPTOR", stops=True
+)
 def invalid_image_descriptor(call: HeldCall) -> Problem | None:
     """A `cl_image_desc` has no valid type, or fields that its type may not have.
 
@@ -110,23 +112,30 @@ def empty_image(call: HeldCall) -> Problem | None:
     return None
 
 
-def _pitch_flaw(shape: Descriptor, pixel: int) -> str | None:
-    row, slice_ = shape.image_row_pitch, shape.image_slice_pitch
-    if row and row < shape.image_width * pixel:
-        return f"`image_row_pitch` is {row} but a row of {shape.image_width} pixels takes {shape.image_width * pixel}"
+def _pitch_flaws(shape: Descriptor, pixel: int) -> tuple[str | None, str | None]:
+    """A pitch that is too small, and one that is no multiple of what it spans."""
+    width, slice_ = shape.image_width * pixel, shape.image_slice_pitch
+    row, short, uneven = shape.image_row_pitch or width, None, None
+    if slice_ and row and (len(shape.extent) == 3 or shape.image_type == cl.MEM_OBJECT_IMAGE1D_ARRAY):
+        needed = row * (shape.image_height if len(shape.extent) == 3 else 1)
+        if slice_ < needed:
+            short = f"`image_slice_pitch` is {slice_} but a slice takes {needed}"
+        if slice_ % row:
+            uneven = f"`image_slice_pitch` is {slice_}, which is no multiple of the row pitch {row}"
+    if row < width:
+        short = f"`image_row_pitch` is {row} but a row of {shape.image_width} pixels takes {width}"
     if row % pixel:
-        return f"`image_row_pitch` is {row}, which is no multiple of a pixel's {pixel} bytes"
-    row = row or shape.image_width * pixel
-    has_slices = len(shape.extent) == 3 or shape.image_type == cl.MEM_OBJECT_IMAGE1D_ARRAY
-    needed = row * (shape.image_height if len(shape.extent) == 3 else 1)
-    if has_slices and slice_ and slice_ < needed:
-        return f"`image_slice_pitch` is {slice_} but a slice takes {needed}"
-    if has_slices and row and slice_ % row:
-        return f"`image_slice_pitch` is {slice_}, which is no multiple of the row pitch {row}"
-    return None
+        uneven = f"`image_row_pitch` is {row}, which is no multiple of a pixel's {pixel} bytes"
+    return short, uneven
 
 
-@rule("image-pitch", _makes_image, "CL_INVALID_IMAGE_DESCRIPTOR", also=["CL_INVALID_IMAGE_SIZE"])
+@rule(
+    "image-pitch",
+    _makes_image,
+    "CL_INVALID_IMAGE_DESCRIPTOR",
+    also=["CL_INVALID_IMAGE_SIZE"],
+    stops="if a pitch is too small for a row or a slice",
+)
 def image_pitch(call: HeldCall) -> Problem | None:
     """An image's pitch does not suit its rows, or is given although there is no host data for it to describe.
 
@@ -141,15 +150,16 @@ def image_pitch(call: HeldCall) -> Problem | None:
     if call.properties or cl.unknown_bits("mem_flags", call["flags"]):
         return None
     error = None if "image_desc" in call else "CL_INVALID_IMAGE_SIZE"
+    short, uneven = _pitch_flaws(shape, pixel) if pixel else (None, None)
     for field in ("image_row_pitch", "image_slice_pitch"):
         if getattr(shape, field) and not call["host_ptr"] and not shape.mem_object:
             message = f"`{field}` is {getattr(shape, field)} but `host_ptr` is NULL"
-            return Problem(message, "set it to 0: a pitch only describes host data", error)
-    flaw = _pitch_flaw(shape, pixel) if pixel else None
-    return Problem(flaw, "pitches are in bytes; 0 stands for no gaps", error) if flaw else None
+            return Problem(message, "set it to 0: a pitch only describes host data", error, is_unsafe=bool(short))
+    flaw = short or uneven
+    return Problem(flaw, "pitches are in bytes; 0 stands for no gaps", error, is_unsafe=bool(short)) if flaw else None
 
 
-@rule("image-exceeds-buffer", "clCreateImage|clCreateImageWithProperties", "CL_INVALID_IMAGE_SIZE")
+@rule("image-exceeds-buffer", "clCreateImage|clCreateImageWithProperties", "CL_INVALID_IMAGE_SIZE", stops=True)
 def image_exceeds_buffer(call: HeldCall) -> Problem | None:
     """An image is larger than the buffer that it is made from.
 

@@ -15,6 +15,7 @@ from clinic.host.objects import Device
 from clinic.host.problem import LAUNCHES, CheckFunction, Problem, rule
 from clinic.host.rules.platforms import failed_with
 from clinic.kernel.options import language_version
+from clinic.targets.drivers import driver_of
 
 _RANGES = "clEnqueueNDRangeKernel|clGetKernelSuggestedLocalWorkSize"
 _FIT = "take the limit from `CL_KERNEL_WORK_GROUP_SIZE`, or pass NULL to let the driver choose"
@@ -81,7 +82,7 @@ def argument_unset(call: HeldCall) -> Problem | None:
     return Problem(message, help, related=kernel.history(), subject=kernel.name, follows=lost, so=so)
 
 
-@rule("argument-released", LAUNCHES, "CL_INVALID_KERNEL_ARGS")
+@rule("argument-released", LAUNCHES, "CL_INVALID_KERNEL_ARGS", stops=True)
 def argument_released(call: HeldCall) -> Problem | None:
     """A kernel is launched with a buffer, an image or a sampler that has been released since it was set.
 
@@ -131,7 +132,13 @@ def work_dimensions(launch: Launch) -> Problem | None:
     return Problem(f"`work_dim` is {count}, not 1 to {most}", "pass the number of entries in `global_work_size`")
 
 
-@rule("global-size", _RANGES, "CL_INVALID_GLOBAL_WORK_SIZE", also=["CL_INVALID_GLOBAL_OFFSET"])
+@rule(
+    "global-size",
+    _RANGES,
+    "CL_INVALID_GLOBAL_WORK_SIZE",
+    also=["CL_INVALID_GLOBAL_OFFSET"],
+    stops="if the ids would wrap around",
+)
 @_on_launch
 def global_size(launch: Launch) -> Problem | None:
     """The global size is missing or empty, or does not fit the device's `size_t`.
@@ -154,11 +161,11 @@ def global_size(launch: Launch) -> Problem | None:
     end = 1 << (launch.device.number("CL_DEVICE_ADDRESS_BITS") or 64)
     help = "a negative `int` becomes such a number, and so does an `int` array that is read as `size_t`"
     if any(side >= end for side in items):
-        return Problem(f"the global size {by(items)} does not fit the device's `size_t`", help)
+        return Problem(f"the global size {by(items)} does not fit the device's `size_t`", help, is_unsafe=True)
     offsets = call.words("global_work_offset")
     if any(offset + side >= end for offset, side in zip(offsets, items, strict=False)):
         message = f"the offset {by(offsets)} plus the global size {by(items)} does not fit the device's `size_t`"
-        return Problem(message, help, "CL_INVALID_GLOBAL_OFFSET")
+        return Problem(message, help, "CL_INVALID_GLOBAL_OFFSET", is_unsafe=True)  # Intel's CPU driver runs it
     return None
 
 
@@ -213,11 +220,15 @@ def work_group_too_large(launch: Launch) -> Problem | None:
 def _uniformity(launch: Launch) -> str | None:
     """Why work-groups must all be the same size, or None if they need not be, or may not need to."""
     device, program = launch.device, launch.kernel.program
+    options = [parsed.unit.options for parsed in program.build.parsed] if program else []
+    if any("-cl-arm-non-uniform-work-group-size" in each for each in options):
+        return None
+    if not options and "cl_arm_non_uniform_work_group_size" in device.extensions:
+        return None  # a binary may have been built with that option
     if device.version < (2, 0) or (
         device.version >= (3, 0) and not device.number("CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT")
     ):
         return ""
-    options = [parsed.unit.options for parsed in program.build.parsed] if program else []
     if any("-cl-uniform-work-group-size" in each for each in options):
         return "; or build without `-cl-uniform-work-group-size`"
     if any(language_version(each) < (2, 0) for each in options):
@@ -225,7 +236,12 @@ def _uniformity(launch: Launch) -> str | None:
     return None
 
 
-@rule("work-group-does-not-divide", "clEnqueueNDRangeKernel", "CL_INVALID_WORK_GROUP_SIZE")
+@rule(
+    "work-group-does-not-divide",
+    "clEnqueueNDRangeKernel",
+    "CL_INVALID_WORK_GROUP_SIZE",
+    stops="if only some sides of the local size are 0, or on Oclgrind any",
+)
 @_on_launch
 def work_group_does_not_divide(launch: Launch) -> Problem | None:
     """The global size is no multiple of the local size.
@@ -241,7 +257,10 @@ def work_group_does_not_divide(launch: Launch) -> Problem | None:
     if not group or not items or not all(items):
         return None
     if not all(group):
-        return launch.misfit(f"the local size is {by(group)}", "make each side at least 1, or pass NULL")
+        # Other drivers refuse a size of all zeros or take it for NULL. PoCL 3.1 hangs if only some sides are 0.
+        is_unsafe = any(group) or driver_of(launch.device.library) == "oclgrind"
+        problem = launch.misfit(f"the local size is {by(group)}", "make each side at least 1, or pass NULL")
+        return problem._replace(is_unsafe=is_unsafe)
     if not any(side % step for side, step in zip(items, group, strict=True)):
         return None
     alternative = _uniformity(launch)
@@ -252,7 +271,7 @@ def work_group_does_not_divide(launch: Launch) -> Problem | None:
     return launch.misfit(f"the global size {by(items)} is no multiple of the local size {by(group)}", help)
 
 
-@rule("local-memory-exceeded", LAUNCHES, "CL_OUT_OF_RESOURCES")
+@rule("local-memory-exceeded", LAUNCHES, "CL_OUT_OF_RESOURCES", stops=True)
 @_on_launch
 def local_memory_exceeded(launch: Launch) -> Problem | None:
     """A work-group needs more local memory than the device has.

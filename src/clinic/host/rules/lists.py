@@ -33,7 +33,14 @@ def _list_codes(function: Function) -> list[str]:
     return _codes(_lists(function))
 
 
-@rule("count-without-list", _has_lists, "CL_INVALID_VALUE", also=["CL_INVALID_EVENT_WAIT_LIST"], codes=_list_codes)
+@rule(
+    "count-without-list",
+    _has_lists,
+    "CL_INVALID_VALUE",
+    also=["CL_INVALID_EVENT_WAIT_LIST"],
+    codes=_list_codes,
+    stops=True,
+)
 def count_without_list(call: HeldCall) -> Problem | None:
     """A count says that a list has entries, but the list is NULL.
 
@@ -86,6 +93,7 @@ def list_without_count(call: HeldCall) -> Problem | None:
     "CL_INVALID_VALUE",
     also=["CL_INVALID_IMAGE_FORMAT_DESCRIPTOR", "CL_INVALID_IMAGE_DESCRIPTOR"],
     codes=lambda function: _codes(p for p in function.parameters if p.required),
+    stops=True,
 )
 def null_argument(call: HeldCall) -> Problem | None:
     """A pointer that the function needs is NULL.
@@ -119,6 +127,7 @@ def null_argument(call: HeldCall) -> Problem | None:
     "CL_INVALID_VALUE",
     also=_ERRORS.values(),
     codes=lambda function: _codes(p for p in function.parameters if p.role in _READ or p.name == "strings"),
+    stops=True,
 )
 def unreadable_pointer(call: HeldCall) -> Problem | None:
     """A pointer leads to memory that is not there.
@@ -149,7 +158,9 @@ def unreadable_pointer(call: HeldCall) -> Problem | None:
 
 def unreadable(name: str, address: int) -> Problem:
     help = "pass an address, not the value itself" if address < 1 << 32 else "it was never set, or was freed"
-    return Problem(f"`{name}` is {address:#x}, which leads to memory that cannot be read", help, subject=name)
+    return Problem(
+        f"`{name}` is {address:#x}, which leads to memory that cannot be read", help, subject=name, is_unsafe=True
+    )
 
 
 @rule("no-room-for-result", "clGetPlatformIDs|clGetDeviceIDs|clGetSupportedImageFormats", "CL_INVALID_VALUE")

@@ -156,11 +156,12 @@ def _freed_svm(call: HeldCall) -> Problem | None:
     "CL_INVALID_MEM_OBJECT",
     also=["CL_INVALID_VALUE"],
     codes=no_codes,
+    stops=True,
 )
 def host_pointer_freed(call: HeldCall) -> Problem | None:
     """A command uses SVM that was freed, or a `CL_MEM_USE_HOST_PTR` object whose memory was freed or is out of scope.
 
-    Such an object lives in the host's memory for as long as it exists. Clinic stops the call.
+    Such an object lives in the host's memory for as long as it exists.
 
     Bad:
         float *values = calloc(256, sizeof *values);

@@ -6,7 +6,7 @@ from clinic.host.problem import Problem, rule
 _HANDLE_SIZE = 8
 
 
-@rule("native-kernel-arguments", "clEnqueueNativeKernel", "CL_INVALID_VALUE")
+@rule("native-kernel-arguments", "clEnqueueNativeKernel", "CL_INVALID_VALUE", stops=True)
 def native_kernel_arguments(call: HeldCall) -> Problem | None:
     """A native kernel's block of arguments and its size disagree, or the block has no room for its buffers.
 

@@ -57,7 +57,9 @@ def _partition(call: HeldCall) -> Partition | None:
     return Partition(device, scheme, values) if device and device.version >= (1, 2) else None
 
 
-@rule("invalid-partition", "clCreateSubDevices", "CL_INVALID_VALUE", also=[_COUNT])
+@rule(
+    "invalid-partition", "clCreateSubDevices", "CL_INVALID_VALUE", also=[_COUNT], stops="if `properties` cannot be read"
+)
 def invalid_partition(call: HeldCall) -> Problem | None:
     """A partition names no scheme or no compute units, or makes more sub-devices than there is room for.
 

@@ -14,6 +14,7 @@ from clinic.host.objects import Device
 from clinic.host.problem import Problem, Refused, rule
 from clinic.host.rules.platforms import failed_with
 from clinic.kernel.reporting import severity
+from clinic.targets.drivers import driver_of
 
 FROM_CODE = ("clCreateProgramWithSource", "clCreateProgramWithIL")
 _MOST_FLAWS = 8
@@ -26,6 +27,9 @@ def _options(call: HeldCall) -> str:
 @rule("program-not-buildable", "clBuildProgram|clCompileProgram", "CL_INVALID_OPERATION")
 def program_not_buildable(call: HeldCall) -> Problem | None:
     """A program is built or compiled although it has nothing to start from.
+
+    PoCL makes no built-in kernel without such a build, so for built-in kernels the driver decides, and it is a note if
+    the driver accepts it.
 
     Bad:
         cl_program part = program_from(SOURCE);
@@ -43,10 +47,11 @@ def program_not_buildable(call: HeldCall) -> Problem | None:
     if not program or program.origin not in finished:
         return None
     message = f"the program comes from `{program.origin}`, so `{call.name}` has nothing to do"
-    return Problem(message, "leave this call out", related=program.history())
+    is_built_in = (call.name, program.origin) == ("clBuildProgram", "clCreateProgramWithBuiltInKernels")
+    return Problem(message, "leave this call out", related=program.history(), lenient=is_built_in)
 
 
-@rule("rebuild-with-kernels", "clBuildProgram|clCompileProgram", "CL_INVALID_OPERATION")
+@rule("rebuild-with-kernels", "clBuildProgram|clCompileProgram", "CL_INVALID_OPERATION", stops="on Oclgrind")
 def rebuild_with_kernels(call: HeldCall) -> Problem | None:
     """A program is built again while kernels that were made from it exist.
 
@@ -60,7 +65,9 @@ def rebuild_with_kernels(call: HeldCall) -> Problem | None:
     if not program or not program.slot.children:
         return None
     message = f"the program is built again while it still has {counted(program.slot.children, 'kernel')}"
-    return Problem(message, "release its kernels first, or make a second program", related=program.history())
+    help = "release its kernels first, or make a second program"
+    is_unsafe = any(driver_of(device.library) == "oclgrind" for device in program.devices)  # it frees their code
+    return Problem(message, help, related=program.history(), is_unsafe=is_unsafe)
 
 
 @rule("link-without-compile", "clLinkProgram", after=True, also=["CL_INVALID_OPERATION"])

@@ -119,7 +119,12 @@ def unknown_property(call: HeldCall) -> Problem | None:
     return Problem(f"the driver refused a property list that has the property {cl.enum_name(unknown[0])}", help)
 
 
-@rule("invalid-queue-properties", "clCreateCommandQueue.*", "CL_INVALID_VALUE")
+@rule(
+    "invalid-queue-properties",
+    "clCreateCommandQueue.*",
+    "CL_INVALID_VALUE",
+    stops="if it asks for `CL_QUEUE_ON_DEVICE`",
+)
 def invalid_queue_properties(call: HeldCall) -> Problem | None:
     """A queue's property is given without another that it needs.
 
@@ -133,7 +138,8 @@ def invalid_queue_properties(call: HeldCall) -> Problem | None:
     for flag, needed in _QUEUE_NEEDS:
         if flags & flag and not flags & needed:
             names = [cl.bit_names("queue_flags", each) for each in (flag, needed)]
-            return Problem(f"`{names[0]}` is given without `{names[1]}`", "give both, or neither")
+            is_unsafe = bool(flags & cl.QUEUE_ON_DEVICE)  # PoCL 3.1 ends the process
+            return Problem(f"`{names[0]}` is given without `{names[1]}`", "give both, or neither", is_unsafe=is_unsafe)
     if dict(call.properties).get(cl.QUEUE_SIZE) and not flags & cl.QUEUE_ON_DEVICE:
         return Problem("`CL_QUEUE_SIZE` is given without `CL_QUEUE_ON_DEVICE`", "only a device's own queue has a size")
     return None
@@ -168,6 +174,7 @@ def queue_property_unsupported(call: HeldCall) -> Problem | None:
     "command-on-device-queue",
     "clEnqueue.*|clFlush|clFinish|clGetKernelSuggestedLocalWorkSize",
     "CL_INVALID_COMMAND_QUEUE",
+    stops=True,
 )
 def command_on_device_queue(call: HeldCall) -> Problem | None:
     """The host uses a queue that was made with `CL_QUEUE_ON_DEVICE`, which only kernels can use."""
@@ -178,7 +185,7 @@ def command_on_device_queue(call: HeldCall) -> Problem | None:
     return None
 
 
-@rule("default-queue-not-on-device", "clSetDefaultDeviceCommandQueue", "CL_INVALID_COMMAND_QUEUE")
+@rule("default-queue-not-on-device", "clSetDefaultDeviceCommandQueue", "CL_INVALID_COMMAND_QUEUE", stops=True)
 def default_queue_not_on_device(call: HeldCall) -> Problem | None:
     """The queue that is to be a device's default is a host's queue, or another device's.
 

@@ -72,7 +72,7 @@ def query_buffer_too_small(call: HeldCall) -> Problem | None:
     return Problem(message, help, subject=query.name, unless=achievement(call))
 
 
-@rule("binaries-not-pointers", "clGetProgramInfo", "CL_INVALID_VALUE")
+@rule("binaries-not-pointers", "clGetProgramInfo", "CL_INVALID_VALUE", stops=True)
 def binaries_not_pointers(call: HeldCall) -> Problem | None:
     """`CL_PROGRAM_BINARIES` is not given an array of pointers.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from clinic.findings.words import by
 from clinic.host.held import HeldCall
+from clinic.host.host_sizes import widest_region
 from clinic.host.problem import Problem, rule
 from clinic.host.rules.buffers import beyond_end
 
@@ -38,7 +39,7 @@ class Box(NamedTuple):
 
 
 def _boxes(call: HeldCall) -> Iterator[Box]:
-    region = call.words("region")
+    region = widest_region(call)
     for side in _SIDES:
         if f"{side}_origin" in call:
             row_pitch = call[f"{side}_row_pitch"] or region[0]
@@ -68,6 +69,9 @@ def empty_region(call: HeldCall) -> Problem | None:
 def rectangle_pitch(call: HeldCall) -> Problem | None:
     """A pitch is too small for the region, or the slices are no whole number of rows.
 
+    Before OpenCL 3.1 the spec did not clearly forbid the latter, so there the driver decides, and it is a note if the
+    driver accepts it.
+
     Bad:
         size_t origin[] = {0, 0, 0}, region[] = {8 * sizeof(float), 8, 1};
         clEnqueueReadBufferRect(queue, buffer, CL_TRUE, origin, origin, region, 16, 0, 0, 0, data, 0, NULL, NULL);
@@ -82,17 +86,19 @@ def rectangle_pitch(call: HeldCall) -> Problem | None:
             return Problem(f"`{side}_row_pitch` is {row_pitch} but a row of the region has {width} bytes", help)
         if slice_pitch < height * row_pitch:
             return Problem(f"`{side}_slice_pitch` is {slice_pitch} but {height} rows take {height * row_pitch}", help)
-        if slice_pitch % row_pitch:
-            return Problem(f"`{side}_slice_pitch` is {slice_pitch}, no multiple of the row pitch {row_pitch}", help)
     first, second = boxes
     is_within_one = "src_buffer" in call and call["src_buffer"] == call["dst_buffer"]
     if is_within_one and first.row_pitch != second.row_pitch and first.slice_pitch != second.slice_pitch:
         message = f"a copy within one buffer has the row pitches {first.row_pitch} and {second.row_pitch}"
         return Problem(message, "use the same pitches on both sides, or copy through a second buffer")
+    for side, _, _, row_pitch, slice_pitch in boxes:
+        if slice_pitch % row_pitch:
+            message = f"`{side}_slice_pitch` is {slice_pitch}, no multiple of the row pitch {row_pitch}"
+            return Problem(message, "make a slice a whole number of rows", lenient=True)
     return None
 
 
-@rule("rectangle-out-of-bounds", _RECTANGLES, "CL_INVALID_VALUE")
+@rule("rectangle-out-of-bounds", _RECTANGLES, "CL_INVALID_VALUE", stops=True)
 def rectangle_out_of_bounds(call: HeldCall) -> Problem | None:
     """A rectangular region reaches past the end of its buffer.
 

@@ -63,11 +63,11 @@ def _need(call: HeldCall, parameter: Parameter) -> tuple[int, str, str]:
     return 8 * call[counts[-1]], f"`{counts[-1]}` is {call[counts[-1]]}", help
 
 
-@rule("array-too-short", _takes_arrays, "CL_INVALID_VALUE", codes=no_codes)
+@rule("array-too-short", _takes_arrays, "CL_INVALID_VALUE", codes=no_codes, stops=True)
 def array_too_short(call: HeldCall) -> Problem | None:
     """A list, an array of sizes or a variable for a result is smaller than what the driver reads or stores there.
 
-    Clinic knows the size of a variable from the program's debug information, and stops the call.
+    Clinic knows the size of a variable from the program's debug information.
 
     Bad:
         size_t origin[2] = {0, 0}, region[3] = {16, 16, 1};
@@ -99,11 +99,11 @@ def _texts(call: HeldCall) -> Iterator[tuple[str, int, int]]:
                     yield f"{parameter.name}[{index}]", address, lengths[index]
 
 
-@rule("text-overruns", taking("text", "strings", "binaries"), "CL_INVALID_VALUE", codes=no_codes)
+@rule("text-overruns", taking("text", "strings", "binaries"), "CL_INVALID_VALUE", codes=no_codes, stops=True)
 def text_overruns(call: HeldCall) -> Problem | None:
     """A source or another text has no NUL before the end of its memory, or is said to be longer than that.
 
-    The driver then compiles whatever lies next to it, which is often harmless until it is not. Clinic stops the call.
+    The driver then compiles whatever lies next to it, which is often harmless until it is not.
 
     Bad:
         const char *text = memcpy(malloc(strlen(SOURCE)), SOURCE, strlen(SOURCE));

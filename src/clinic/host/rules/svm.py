@@ -66,7 +66,12 @@ def svm_allocation_refused(call: HeldCall) -> Problem | None:
     return Problem(message, "the device may be out of memory", blame="unknown")
 
 
-@rule("svm-argument", "clSetKernelArgSVMPointer", "CL_INVALID_ARG_VALUE")
+@rule(
+    "svm-argument",
+    "clSetKernelArgSVMPointer",
+    "CL_INVALID_ARG_VALUE",
+    stops="unless the parameter is a value of a pointer's size",
+)
 def svm_argument(call: HeldCall) -> Problem | None:
     """An SVM pointer is given to a parameter that is no `global` or `constant` pointer.
 
@@ -87,7 +92,9 @@ def svm_argument(call: HeldCall) -> Problem | None:
         return None
     needed = "local memory" if parameter.kind == "local" else with_article(parameter.kind)
     message = f"{kernel.describe(index)} takes {needed}, but is given an SVM pointer"
-    return Problem(message, "check the index, or set this one with `clSetKernelArg`", subject=(kernel.name, index))
+    help = "check the index, or set this one with `clSetKernelArg`"
+    fits = parameter.kind == "value" and parameter.size == _POINTER_SIZE
+    return Problem(message, help, subject=(kernel.name, index), is_unsafe=not fits)
 
 
 @rule("host-memory-as-svm", "clSetKernelArgSVMPointer", severity="warning")
@@ -110,7 +117,7 @@ def host_memory_as_svm(call: HeldCall) -> Problem | None:
     return Problem(f"{message}, which the device does not share", "allocate it with `clSVMAlloc`, or use a buffer")
 
 
-@rule("invalid-execution-info", "clSetKernelExecInfo", "CL_INVALID_VALUE")
+@rule("invalid-execution-info", "clSetKernelExecInfo", "CL_INVALID_VALUE", stops="if `param_value` is NULL")
 def invalid_execution_info(call: HeldCall) -> Problem | None:
     """The value for `clSetKernelExecInfo` is missing, or has a size that does not suit its name.
 
@@ -125,7 +132,8 @@ def invalid_execution_info(call: HeldCall) -> Problem | None:
     """
     name, size = call["param_name"], call["param_value_size"]
     if size and not call["param_value"]:
-        return Problem(f"`param_value_size` is {size} but `param_value` is NULL", "pass the address of the value")
+        message = f"`param_value_size` is {size} but `param_value` is NULL"
+        return Problem(message, "pass the address of the value", is_unsafe=True)
     if name == cl.KERNEL_EXEC_INFO_SVM_PTRS and size % _POINTER_SIZE:
         message = f"`param_value_size` is {size}, which is no multiple of a pointer's {_POINTER_SIZE} bytes"
         return Problem(message, "pass the size of the array in bytes, not the number of pointers")

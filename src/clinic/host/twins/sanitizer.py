@@ -109,6 +109,8 @@ class Sanitizer:
         return self._process.fact((call.site.native, "callback"), find)
 
     def _source(self, call: HeldCall, kernel: Kernel, device: Device) -> tuple[Parsed, Unit]:
+        if call.has_error:
+            raise Refused("the launch itself breaks a rule")
         if self._is_in_callback(call):
             raise Refused("it is launched from a callback")
         if self._process.region.header.blind:
