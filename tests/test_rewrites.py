@@ -4,9 +4,10 @@ import random
 from contextlib import closing
 
 import pytest
+from awkward_kernels import AwkwardKernel
 from support import environment_for
 
-from clinic.kernel.edits import applied, compatible, encoded
+from clinic.kernel.edits import Edit, applied, compatible, encoded
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Dialect, Unit
 from clinic.targets.catalogue import resolve_one
@@ -14,6 +15,7 @@ from clinic.targets.launches import EXTREME, launch_of
 from clinic.targets.model import Job, Settings
 from clinic.triager.macros import Expanded
 from clinic.triager.rewrites import REWRITES, sites
+from clinic.triager.validation import expression_types, retyped
 from clinic.triager.verifying import same
 
 OPTIONS = "-cl-std=CL2.0"
@@ -148,6 +150,40 @@ def test_a_rewrite_keeps_the_results_of_generated_kernels(front_end, results, na
     assert changed >= 2
 
 
+@pytest.fixture(scope="module")
+def awkward_kernels(front_end, results):
+    """Each with its shape and its results."""
+    sources = [AwkwardKernel(seed).source() for seed in (2, 10)]
+    shapes = [front_end.shapes(unit(source))[0] for source in sources]
+    return [(source, shape, results(source, shape)) for source, shape in zip(sources, shapes, strict=True)]
+
+
+@pytest.mark.parametrize("name", REWRITES)
+def test_a_rewrite_keeps_types_effects_and_line_numbers(front_end, results, awkward_kernels, name):
+    changed = 0
+    for original, shape, expected in awkward_kernels:
+        expanded = Expanded(unit(original))
+        changes = [site.change for site in front_end.on_tree(sites, unit(expanded.text), name, expanded.opaque_macros)]
+        random.Random(name).shuffle(changes)  # of two that overlap, the first is taken
+        if not (edits := [edit for change in compatible(changes) for edit in change]):
+            continue
+        changed += 1
+        text = applied(expanded.text, edits)
+        types = (front_end.on_tree(expression_types, unit(each)) for each in (expanded.text, text))
+        assert retyped(expanded.text, edits, *types) == []
+        text = expanded.restored(text)
+        assert text.count("\n") == original.count("\n")
+        assert all(map(same, [shape] * len(expected), expected, results(text, shape))), f"{original}\n{text}"
+    assert changed
+
+
+def test_a_change_of_type_is_noticed(front_end):
+    text = "kernel void k(global int *v, char c) { *v = clz(c); }"
+    edits = [Edit(text.rindex("c)"), text.rindex(")"), "(*v ? c : c)")]
+    types = (front_end.on_tree(expression_types, unit(each)) for each in (text, applied(text, edits)))
+    assert "`clz(c)` was `char`, and is now `int`" in retyped(text, edits, *types)
+
+
 @pytest.mark.parametrize(
     ("name", "body", "before"),
     [
@@ -166,6 +202,17 @@ def test_a_rewrite_keeps_the_results_of_generated_kernels(front_end, results, na
         ("hoist_barrier", "if (get_local_id(0)) { barrier(CLK_LOCAL_MEM_FENCE); }", ""),
         ("table_as_conditional", "global int *t[2] = {v, v + 1}; t[0] = v + 2; *v = *t[*v];", ""),
         ("as_loop", "const int t[2] = {1, 2}; *v = t[*v];", ""),
+        ("as_loop", "S s, *p = &s; { typedef char S; *p = (T){0}; } *v = s.a;", "typedef struct { int a; } S, T;"),
+        ("propagate", "int n = __LINE__;\n*v = n;", ""),
+        ("propagate", "int n = __COUNTER__; *v = n + n;", ""),
+        ("propagate", "int n = N;\n#undef N\n#define N 2\n*v = n;", "#define N 1"),
+        ("propagate", "int n = 1;\n#ifdef OTHER\nn++;\n#endif\n*v = n;", ""),
+        ("propagate", "float p = 1.1f * 1.3f; *v = as_int(p + v[1]);", ""),
+        ("inline", "*v = f();", "int f(void) { return __LINE__; }"),
+        ("inline", "*v = f();", "int f(void) { return sizeof(__func__); }"),
+        ("inline", "*v = f() + f();", "int f(void) { static global int calls; return ++calls; }"),
+        ("conditional_out_of_call", "*v = work_group_reduce_add(get_local_id(0) ? 1 : 2);", ""),
+        ("volatile_variable", "int a = 3, b = 4; int *p = &b; *v = a + *p;", ""),
         ("volatile_temporary", "*v = v[1] && 8 / v[1];", ""),
     ],
 )

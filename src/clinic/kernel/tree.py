@@ -35,6 +35,7 @@ class K:
 _FIRST_EXPRESSION, _REFERENCES, _ATTRIBUTES = 100, range(40, 100), 400
 _TERSE_OUTPUT, _EVALUATED_INTEGER = 17, 1
 _STEPS = ("++", "--")
+_SPLICE = re.compile(rb"\\\r?\n")
 _CLOSING = re.compile(rf"(?:\s|{COMMENT})*+\)".encode())
 
 
@@ -165,6 +166,8 @@ class Node:
         if last_file != file or end <= start:
             return Span(file, start, start)
         content = self.tree.content(file)
+        while splice := _SPLICE.match(content, start):  # clang counts it as part of the token that follows
+            start = splice.end()
         return Span(file, start, self._past_splats(content, end) if _CLOSING.match(content, end) else end)
 
     def _past_splats(self, content: bytes, end: int) -> int:

@@ -3,6 +3,7 @@
 from clinic.kernel.syntax import Syntax
 from clinic.kernel.tree import Tree
 from clinic.triager.rewrites import aggregates, calls, constants, synchronisation, variables
+from clinic.triager.rewrites.conditions import redeclared_types
 from clinic.triager.rewrites.layout import Layout
 from clinic.triager.rewrites.rewrite import REWRITES, Site
 
@@ -14,6 +15,6 @@ def sites(tree: Tree, name: str, opaque_macros: frozenset[str] = frozenset()) ->
     if tree.has_errors:
         return []
     syntax = Syntax(tree)
-    layout = Layout(syntax.text, opaque_macros)
+    layout = Layout(syntax.text, opaque_macros, redeclared_types(syntax))
     changes = ((site, layout.fitted(site.change)) for site in REWRITES[name].find_sites(syntax))
     return list(dict.fromkeys(site._replace(change=change) for site, change in changes if change))

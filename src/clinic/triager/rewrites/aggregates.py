@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from clinic.kernel.edits import Edit
+from clinic.kernel.edits import Edit, without_comments
 from clinic.kernel.rule import shown
 from clinic.kernel.syntax import Syntax, assigned, is_pure, is_statement, is_written, operand, plain, span, value_type
 from clinic.kernel.tree import K, Node
@@ -113,7 +113,7 @@ def _initialisers(syntax: Syntax, loops: _Loops) -> Iterator[Site]:
         # The stores come after the whole declaration, so after the initialisers of the variables that follow.
         may_wait = variable is holder.children[-1] or bool(_ZEROS.fullmatch(value.source)) or value.kind == K.STRING
         if may_wait and (lines := loops.initialised(variable, plain(value))):
-            declarator = syntax.text[variable.span.end : span(value)[0]].rstrip().removesuffix("=").rstrip()
+            declarator = without_comments(syntax.text[variable.span.end : span(value)[0]]).rpartition("=")[0].rstrip()
             sized = Edit(variable.span.end, span(value)[1], re.sub(r"^\s*\[\s*\]", f"[{type_.length}]", declarator))
             change = sized, *syntax.around(holder, [], lines)
             yield site(f"set `{variable.name}` with a loop, not with an initialiser", function, variable, change)

@@ -1,6 +1,7 @@
 """When an expression may be written somewhere else, or evaluated at another time, and still mean the same."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from clinic.kernel.syntax import Syntax, is_expression, is_pure, is_written, plain, reads_memory, span, value_type
@@ -8,9 +9,9 @@ from clinic.kernel.tree import Function, K, Node
 from clinic.kernel.types import Type
 from clinic.triager.rewrites.layout import code_pieces
 
-_DECLARATIONS = (K.VARIABLE, K.PARAMETER, K.TYPEDEF, K.ENUMERATOR, K.ENUM, K.STRUCT, K.UNION, K.FUNCTION)
+_TYPES = (K.TYPEDEF, K.ENUM, K.STRUCT, K.UNION)
+_DECLARATIONS = (*_TYPES, K.VARIABLE, K.PARAMETER, K.ENUMERATOR, K.FUNCTION)
 _COLLECTIVE = re.compile(r".*barrier|(?!get_).*group_.*")
-_INT_SIZE = 4
 
 
 def words_in(text: str) -> set[str]:
@@ -37,6 +38,14 @@ def means_the_same_at(value: Node, type_: Type, uses: Iterable[Node]) -> bool:
     words, own = words_in(f"{value.source} {value_type(type_)}"), variables_in(value)
     roots = {root_of(use) for use in uses}
     return not any(each.name in words and each not in own for root in roots for each in declarations_in(root))
+
+
+def redeclared_types(syntax: Syntax) -> frozenset[str]:
+    """The names that stand for different types in different scopes."""
+    inner = [node for _, node in syntax.nodes(*_TYPES)]
+    declared = [*inner, *(each for kind in {node.kind for node in inner} for each in syntax.tree.declarations(kind))]
+    counts = Counter((kind, name) for kind, name, _ in {(each.kind, each.name, each.span) for each in declared})
+    return frozenset(each.name for each in inner if counts[each.kind, each.name] > 1)
 
 
 def has_unseen_uses(syntax: Syntax, variable: Node) -> bool:
@@ -143,6 +152,6 @@ def could_fuse(value: Node) -> bool:
 
 
 def with_type(text: str, type_: Type) -> str:
-    """For the parenthesised text of a `?:` between two values of a type. `?:` promotes those narrower than `int`."""
-    is_promoted = type_.is_integer and (type_.size < _INT_SIZE or type_.base.startswith("enum"))
+    """For the parenthesised text of a `?:` between two values of a type. `?:` promotes narrow integers and enums."""
+    is_promoted = type_.is_integer and type_.base not in ("int", "uint", "long", "ulong")
     return f"(({value_type(type_)}){text})" if is_promoted else text

@@ -35,9 +35,10 @@ def _without_directives(text: str) -> str | None:
 
 
 class Layout:
-    def __init__(self, text: str, opaque_macros: frozenset[str]) -> None:
+    def __init__(self, text: str, opaque_macros: frozenset[str], ambiguous_names: frozenset[str]) -> None:
+        """No change may write one of these macros or names."""
         self._text = text
-        self._unmovable = _UNMOVABLE | opaque_macros
+        self._unmovable = _UNMOVABLE | opaque_macros | ambiguous_names
         self._directives: dict[str, list[int]] = defaultdict(list)  # where each macro is defined or undefined
         self._macro_words: dict[str, set[str]] = defaultdict(set)
         for piece in PIECE.finditer(text):

@@ -24,6 +24,10 @@ def _is_number(node: Node) -> bool:
     return (node.type.scalar.is_float or node.type.scalar.is_integer) and "volatile" not in node.type.canonical
 
 
+def _has_address_taken(syntax: Syntax, variable: Node) -> bool:
+    return any(use.user and use.user.kind == K.UNARY and use.user.operator == "&" for use in syntax.uses[variable])
+
+
 def _is_seen_by_host(syntax: Syntax, function: Function) -> bool:
     """Whether `clGetKernelArgInfo` must tell the names and types of the function's parameters."""
     return function.is_kernel and "-cl-kernel-arg-info" in syntax.tree.unit.options
@@ -66,7 +70,7 @@ def volatile_variable(syntax: Syntax) -> Iterator[Site]:
         uses, holder, name = syntax.uses[variable], variable.parent, variable.name
         if not _is_number(variable) or variable.type.space != "private" or not uses:
             continue
-        if any(use.user and use.user.kind == K.UNARY and use.user.operator == "&" for use in uses):
+        if _has_address_taken(syntax, variable):
             continue
         if variable in function.parameters and not _is_seen_by_host(syntax, function):
             type_, given = value_type(variable.type), syntax.fresh(f"{name}_given")
@@ -74,7 +78,7 @@ def volatile_variable(syntax: Syntax) -> Iterator[Site]:
         elif (
             holder
             and holder.kind == K.DECLARATIONS
-            and all(map(_is_number, holder.children))
+            and all(_is_number(each) and not _has_address_taken(syntax, each) for each in holder.children)
             and holder.children[0] is variable
         ):
             change = (Edit(span(holder)[0], span(holder)[0], "volatile "),)
@@ -99,13 +103,13 @@ def volatile_temporary(syntax: Syntax) -> Iterator[Site]:
         is_made = uncast(node).kind not in (K.INTEGER, K.FLOAT) and not re.fullmatch(r"-?\w+", node.source)
         if (
             is_made
-            and _is_number(node)
+            and _is_number(uncast(node))
             and node.constant is None
             and is_pure(node)
             and (statement := statement_before(node))
         ):
             name = syntax.fresh("kept")
-            line = f"volatile {value_type(node.type)} {name} = {assigned(node)};"
+            line = f"volatile {value_type(uncast(node).type)} {name} = {assigned(node)};"
             description = (
                 f"pass {shown(node, 'a value')} through a `volatile` variable, which hides it from the optimiser"
             )
