@@ -1,5 +1,6 @@
 """No output takes the place of a user's file, and a full disk or Ctrl-C gives a message."""
 
+import errno
 import json
 import os
 import resource
@@ -9,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import CLINIC, environment_of_target
+from support import CLINIC, alarms, environment_of_target
 
 import clinic
 from clinic.findings.render import FORMATS
@@ -147,8 +148,40 @@ def test_half_a_report_is_not_left_behind(project):
 @pytest.mark.parametrize("compiler", [{"target": "pocl"}, {"command": "false {}"}])
 def test_a_full_temporary_folder_is_not_blamed_on_the_compiler(project, monkeypatch, compiler):
     monkeypatch.setattr(cell, "_LEAST_SPACE", 1 << 62)
-    with pytest.raises((clinic.ClinicError, OSError), match="is full; free some space"):
+    with pytest.raises(clinic.ClinicError, match="is full; free some space"):
         clinic.triage("kernel.txt", env=project.environment, **compiler)
+
+
+@pytest.mark.parametrize("size", [0, 2048])
+@pytest.mark.parametrize("line", ["build --target pocl kernel.txt", "triage --target pocl kernel.txt", "targets"])
+def test_a_compiler_that_cannot_write_its_files_is_not_blamed(project, line, size):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    done = project.shell(*CLINIC, *line.split(), preexec_fn=limit)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.splitlines()[-1].startswith("error: cannot write temporary files")
+
+
+@pytest.mark.parametrize("writes", [0, 4])
+def test_a_disk_that_fills_up_under_the_sanitizer_costs_only_the_checks(bench, monkeypatch, writes):
+    program = bench.program("""
+        cl_program built = program_from("kernel void k(void) {}");
+        clBuildProgram(built, 0, NULL, NULL, NULL, NULL);
+        clEnqueueTask(queue, clCreateKernel(built, "k", &err), 0, NULL, NULL);
+        clFinish(queue);
+    """)
+    left, write_bytes = iter(range(writes)), Path.write_bytes
+
+    def write_or_fail(path, content):
+        if content and path.suffix != ".icd" and next(left, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write_bytes(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write_or_fail)
+    report = bench.run(program, sanitize=True)
+    assert (report.program_status, report.sanitized.fully, alarms(report)) == (0, 0, [])
+    assert "no space left" in clinic.render(report).lower()
 
 
 @pytest.mark.parametrize("module", ["pathlib", "click", "clinic.findings.model", "clinic.checker.check"])

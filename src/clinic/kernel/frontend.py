@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from clinic.kernel.model import Dialect, Flaw, Shape, Signature, Span, Unit, Usage
+from clinic.workers.keeper import NoSpace
 from clinic.workers.worker import Worker, WorkerFailed
 
 _T = TypeVar("_T")
@@ -37,7 +38,8 @@ class FrontEnd:
         except WorkerFailed as failure:
             message = f"the front end gave up on this source: {failure}"
             help = "if the source is sound, raise `--timeout`, or report this as a bug of Clinic's"
-            return [Flaw(Span(None, 0, 0), message, help, rule="not-checked")]
+            is_disk_full = isinstance(failure.__cause__, NoSpace)
+            return [Flaw(Span(None, 0, 0), message, None if is_disk_full else help, rule="not-checked")]
         return found
 
     def examine_later(self, unit: Unit, rules: frozenset[str]) -> Future[tuple[list[Flaw], dict[str, Usage]]]:

@@ -14,6 +14,7 @@ from clinic.kernel.model import Unit
 from clinic.kernel.options import language_version, words_of
 from clinic.kernel.sources import LARGEST
 from clinic.workers.cell import Cell
+from clinic.workers.keeper import NoSpace
 
 _SECONDS = 20.0
 _MEMORY = 2 << 30
@@ -57,7 +58,7 @@ def preprocessed(
         command += [f"-I{headers}", *given, "-I.", os.fspath(source), "-o", os.fspath(result)]
         try:
             death = cell.run(command, _SECONDS).death
-        except OSError:
+        except (OSError, NoSpace):
             return None
         if death or result.stat().st_size > LARGEST:
             return None

@@ -1,7 +1,6 @@
 """Where one process at a time runs: under limits, with its output and its journal in files, and leaving nothing."""
 
 import contextlib
-import errno
 import os
 import re
 import select
@@ -14,15 +13,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from clinic.findings.files import reason
 from clinic.workers import JOURNAL_VARIABLE, RECORDER
 from clinic.workers.deaths import Death, read_death
-from clinic.workers.keeper import Keeper
+from clinic.workers.keeper import Keeper, NoSpace
 
 _TICK = 0.1  # seconds between looks at the limits
 _GRACE = 0.5  # for a process that is told to end, to write its stack
 _MOST_OUTPUT = 1 << 18  # bytes that are kept, of the start and of the end each
 _MOST_WRITTEN = 256 << 20  # output counts as memory beyond this
 _LEAST_SPACE = 1 << 20  # free bytes, below which a process may fail because it cannot write its files
+_FAILED_WRITE = re.compile(r": (No space left on device|Disk quota exceeded|File too large|File size limit exceeded)")
 
 
 class Stopped(Exception):
@@ -54,7 +55,7 @@ class Cell:
         self._keeper = Keeper()
         self._memory = memory
         self._directory = directory
-        self._runs_a_compiler = environment is not None
+        self.runs_a_compiler = environment is not None
         self._life = threading.Lock()
         self._is_stopped = False
         self.process: subprocess.Popen[bytes] | None = None
@@ -70,17 +71,15 @@ class Cell:
         try:
             self.scratch.mkdir()
             self._output.touch()
-        except OSError:
+        except OSError as error:
             self._keeper.close()
-            raise
+            raise NoSpace(reason(error)) from error
 
-    def check_space(self) -> None:
-        """Raises `OSError` if the disk is nearly full. What fails for that reason must not be taken for a bug."""
+    def _check_space(self) -> None:
         disk = os.statvfs(self._keeper.folder)
         free = disk.f_bavail if os.geteuid() else disk.f_bfree
         if disk.f_blocks and free * disk.f_frsize < _LEAST_SPACE:
-            folder = self._keeper.folder.parent
-            raise OSError(errno.ENOSPC, f"the disk of `{folder}` is full; free some space, or set `TMPDIR`")
+            raise NoSpace(f"the disk of `{self._keeper.folder.parent}` is full")
 
     def clear(self) -> None:
         self.forget()
@@ -91,14 +90,13 @@ class Cell:
         """What was written so far."""
         if self._is_stopped:
             raise Stopped
-        if self._runs_a_compiler:
-            self.check_space()
+        if self.runs_a_compiler:
+            self._check_space()
         try:
             self._output.write_bytes(b"")
             self._journal.write_bytes(b"\n")
-        except OSError:
-            self.check_space()  # for its message
-            raise
+        except OSError as error:
+            raise NoSpace(reason(error)) from error
 
     @property
     def output(self) -> str:
@@ -148,10 +146,14 @@ class Cell:
             os.kill(next(busy, pid), signal.SIGABRT)
 
     def death(self, status: int) -> Death:
-        """`status` is as `subprocess` gives it. Raises `OSError` if a full disk may have been the cause."""
+        """`status` is as `subprocess` gives it. Raises `NoSpace` if a full disk may have been the cause."""
         if self._is_stopped:
             raise Stopped
-        self.check_space()
+        self._check_space()
+        if status == -signal.SIGXFSZ:
+            raise NoSpace("a file grew beyond `ulimit -f`")
+        if failed_write := _FAILED_WRITE.search(self.output):
+            raise NoSpace(failed_write[1].lower())
         return read_death(_ends(self._journal), "signal" if status < 0 else "exit", abs(status))
 
     def end(self) -> int:
@@ -168,7 +170,7 @@ class Cell:
         return process.wait()
 
     def run(self, command: Sequence[str], timeout: float) -> Finished:
-        """Raises `OSError` if the command cannot be started."""
+        """Raises `OSError` if the command cannot be started, and `NoSpace`."""
         self.forget()
         process = self.start(command)
         ended, ending = os.pipe()

@@ -20,11 +20,21 @@ _LONGEST_FOLDER = 60  # the path of a socket has at most 107 bytes
 SEPARATOR = re.compile(r"[ :;$]")  # to the dynamic linker
 
 
+class NoSpace(ClinicError):
+    """Temporary files cannot be written. What fails for that reason must not be taken for a compiler's bug."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"cannot write temporary files: {why}; free some space, or set `TMPDIR` to another folder")
+
+
 class Keeper:
     """Only its owner can enter the folder, and its path can stand in `LD_PRELOAD` and hold a socket."""
 
     def __init__(self) -> None:
-        base = tempfile.gettempdir()
+        try:
+            base = tempfile.gettempdir()
+        except FileNotFoundError as error:
+            raise NoSpace("no temporary folder takes any") from error
         is_usable = len(os.fsencode(base)) <= _LONGEST_FOLDER and not SEPARATOR.search(base)
         self.folder = Path(base if is_usable else "/tmp", f"clinic-{os.urandom(8).hex()}")
         self._process = subprocess.Popen(

@@ -10,6 +10,7 @@ from typing import Any
 from clinic.findings.files import reason
 from clinic.workers.cell import Cell, Stopped
 from clinic.workers.deaths import Death
+from clinic.workers.keeper import NoSpace
 from clinic.workers.serve import FORK
 
 
@@ -46,6 +47,10 @@ class Worker:
                     raise _failed(self.cell.death(value))
             except Stopped:
                 raise WorkerFailed("it was stopped") from None
+            except NoSpace as error:
+                if self.cell.runs_a_compiler:  # which would otherwise be called broken
+                    raise
+                raise WorkerFailed(str(error)) from error
             except OSError as error:
                 raise WorkerFailed(reason(error)) from error
         if kind == "raised":
