@@ -165,6 +165,28 @@ def test_the_largest_work_group(bench, driver):
     assert_checked(report)
 
 
+@pytest.mark.parametrize("driver", ["pocl", "intel-cpu"])
+def test_a_kernel_that_takes_all_local_memory(bench, driver):
+    bench = bench.on(driver)
+    report = bench.python(
+        """
+        source = '''kernel void k(global int *out, local int *tile, int last) {
+            if (!get_local_id(0)) tile[last] = 7;
+            if (get_global_id(0) < 4) barrier(CLK_LOCAL_MEM_FENCE);
+            out[get_global_id(0)] = tile[last];
+        }'''
+        size, out = context.devices[0].local_mem_size, cl.Buffer(context, 0, 16)
+        program = cl.Program(context, source).build("-w", cache_dir=False)
+        program.k(queue, (4,), (4,), out, cl.LocalMemory(size), np.int32(size // 4 - 1))
+        cl.enqueue_copy(queue, got := np.zeros(4, "i4"), out)
+        assert list(got) == [7] * 4
+        """,
+        sanitize=True,
+    )
+    assert report.program_status == 0, bench.output
+    assert_unchecked(report, "it leaves no local memory for the check of its barriers")
+
+
 READ_ONLY = """kernel void k(global int *in, global int *data) {
     in[get_global_id(0)] = 7;
     mem_fence(CLK_GLOBAL_MEM_FENCE);

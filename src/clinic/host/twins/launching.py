@@ -104,6 +104,8 @@ class Bench:
             arguments.set_for(twin.handle, kernel, driver)
             for index, value in enumerate(values, len(given)):
                 driver.set(twin.handle, index, value)
+            if code.has_votes:
+                self._check_local_memory(twin)
             event = self._enqueue(call, twin)
         except Refused:
             driver.release("MemObject", table)
@@ -122,6 +124,12 @@ class Bench:
         name = call.kernel.name if call.kernel else ""
         self.pending.append(Launch(Call(call.record), name, twin, bounds, numbers, sites, event, table, size * is_own))
         return gaps
+
+    def _check_local_memory(self, twin: Twin) -> None:
+        """Votes add to it. A driver need not refuse a launch that has too much, and PoCL aborts."""
+        used = self.driver.process.query("CL_KERNEL_LOCAL_MEM_SIZE", twin.handle, self._device.handle)
+        if int.from_bytes(used or b"", "little") > self._device.number("CL_DEVICE_LOCAL_MEM_SIZE"):
+            raise Refused("it leaves no local memory for the check of its barriers")
 
     def _flags(self, call: HeldCall, arguments: Arguments) -> int:
         """With shared virtual memory, a pointer may rightly lead anywhere."""
