@@ -10,4 +10,8 @@ SOCKET_VARIABLE = "CLINIC_SOCKET"
 TRACE_VARIABLE = "CLINIC_TRACE"
 # Set for `--sanitize`, which the guard has to know before the drivers start their threads.
 SANITIZE_VARIABLE = "CLINIC_SANITIZE"
+# The user sets this to 0 to switch off the tracking of heap blocks.
+HEAP_VARIABLE = "CLINIC_TRACK_HEAP"
+# A guard that cannot attach leaves an empty file: the socket's path, this, and then `PID-OBSTACLE`.
+UNATTACHED = "-unattached-"
 TRACE_LIMIT, MOST_TRACED = 500_000, 20_000_000

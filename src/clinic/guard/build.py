@@ -13,7 +13,7 @@ from clinic.workers import RECORDER
 _FLAGS = [
     "-std=gnu11",
     "-D_GNU_SOURCE",
-    "-O2",  # also makes the tail call that our `dlsym` depends on
+    "-O2",
     "-Wall",
     "-Wextra",
     "-shared",
@@ -24,6 +24,7 @@ _FLAGS = [
     "-ftls-model=initial-exec",
     "-static-libgcc",  # loading the system's libgcc_s first would shadow a newer one that the program ships
     "-pthread",
+    "-Wl,-z,now",  # binding a symbol lazily takes kilobytes of a stack that may be a signal handler's
 ]
 
 

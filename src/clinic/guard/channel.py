@@ -22,6 +22,10 @@ class Gone(Exception):
     """The process has ended, or has closed its end."""
 
 
+class NoDescriptor(Exception):
+    """Clinic is at its limit of open files, so the kernel has dropped the one that a guard sent."""
+
+
 class Reply(NamedTuple):
     ok: bool
     value: int
@@ -49,15 +53,12 @@ class Channel:
 
     def greet(self) -> SharedRegion:
         try:
-            _, descriptors, _, _ = socket.recv_fds(self._connection, _MESSAGE.size, 1)
+            greeting, descriptors, _, _ = socket.recv_fds(self._connection, _MESSAGE.size, 1)
         except OSError as error:
             raise Gone from error
         if not descriptors:
-            raise Gone
-        try:
-            return SharedRegion(descriptors[0])
-        finally:
-            os.close(descriptors[0])
+            raise NoDescriptor if greeting else Gone
+        return SharedRegion(descriptors[0])
 
     def next_request(self) -> tuple[int, int]:
         op, _, subject, _, _ = _MESSAGE.unpack(self._receive(_MESSAGE.size))
@@ -66,10 +67,11 @@ class Channel:
     def answer(self, bits: int, status: int = 0, result: int = 0) -> None:
         self._send(_MESSAGE.pack(Op.VERDICT, status, bits, result, 0))
 
-    def read(self, address: int, size: int) -> bytes | None:
+    def read(self, address: int, size: int, *, is_input: bool = False) -> bytes | None:
+        """`is_input` says that the driver would read it too, so that the program's fault handler may map it first."""
         if size > LARGEST_READ or address >> 64:
             return None
-        reply = self._ask(Op.READ, address, size)
+        reply = self._ask(Op.READ_INPUT if is_input else Op.READ, address, size)
         return reply.payload if reply.ok else None
 
     def probe(self, address: int, size: int) -> bytes | None:
@@ -77,11 +79,12 @@ class Channel:
         reply = self._ask(Op.PROBE, address, size) if size <= LARGEST_READ and not address >> 64 else None
         return reply.payload if reply and reply.ok else None
 
-    def read_words(self, address: int, count: int) -> tuple[int, ...] | None:
-        data = self.read(address, 8 * count)
+    def read_words(self, address: int, count: int, *, is_input: bool = False) -> tuple[int, ...] | None:
+        data = self.read(address, 8 * count, is_input=is_input)
         return None if data is None else words(data)
 
     def read_text(self, address: int) -> bytes | None:
+        """Only for a text that the driver would read too."""
         reply = self._ask(Op.READ_TEXT, address, LARGEST_READ)
         return reply.payload if reply.ok else None
 

@@ -1,4 +1,7 @@
-"""What the guard and the supervisor share: records in memory, and messages. The C declarations are made from these."""
+"""What the guard and the supervisor share: records in memory, and messages. The C declarations are made from these.
+
+The fields that a structure names in `_atomic_` are `_Atomic` in C. docs/guard.md has the locking rule of the others.
+"""
 
 from ctypes import Structure, c_int32, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
@@ -8,7 +11,9 @@ MAX_THREADS = 4096
 MAX_OBJECTS = 1 << 20  # an object's id is a serial number times this, plus its slot
 RING = 16  # calls that are kept for each thread
 COMMANDS = 32  # commands that are kept for the whole process
+FREES = 128  # places at which memory in use was freed
 ARENA = 32 << 20
+LONGEST_ENTRY = 16 << 10  # in the arena
 SCRATCH = 1 << 63  # added to an offset, it marks an argument of `Op.INVOKE` as a pointer into the scratch memory
 
 
@@ -67,10 +72,10 @@ class Op(IntEnum):
     AFTER = 3
     BUILT = 4  # a build that runs in the background has ended; `a` is the program's id
     REPLY = 5
-    FREED = 6  # memory that a command needs; the record is made up, with that command's function and place
     # From the supervisor, while a call is held.
+    READ_INPUT = 6  # as READ, for what the driver would read too: the program's fault handler may map it
     READ = 7  # `b` bytes at `a`
-    READ_TEXT = 8  # up to a NUL, or `b` bytes
+    READ_TEXT = 8  # as READ_INPUT, up to a NUL or `b` bytes
     WRITE = 9
     INVOKE = 10  # function `a` with `b` bytes of scratch memory; the payload is the arguments, then the scratch's start
     FIND = 11  # the ids of the handles in the payload
@@ -87,6 +92,24 @@ class Op(IntEnum):
     TELL = 22  # the payload is the answer to that
 
 
+class Obstacle(IntEnum):
+    """Why a guard could not attach to its process."""
+
+    DESCRIPTORS = 1
+    FILE_SIZE = 2
+    MEMORY = 3
+    SOCKET = 4
+
+
+class Part(IntEnum):
+    """The arrays that follow the `Region` in the shared file."""
+
+    RINGS = 0  # `RING` records for each thread
+    SLOTS = 1
+    ARENA = 2  # bytes
+    MOMENTS = 3
+
+
 class Answer(IntEnum):
     PASS = 0
     REMEMBER = 1  # calls of this shape need not be held again
@@ -98,7 +121,7 @@ class Answer(IntEnum):
 
 
 class Record(Structure):
-    """One call."""
+    """One call. In a ring it is its thread's own."""
 
     _fields_ = (
         ("sequence", c_uint64),
@@ -160,23 +183,30 @@ class Past(Structure):
 
 
 class Slot(Structure):
-    """One object, live or lately dead."""
+    """One object, live or lately dead. It is under the table lock, but for what `clSetKernelArg` reads without it."""
 
+    _atomic_ = (
+        *("handle", "id", "digest", "state", "chain", "bindings"),
+        *("context", "size", "handovers", "watched", "marks"),
+    )
     _fields_ = (
         ("handle", c_uint64),
         ("id", c_uint64),
         ("digest", c_uint64),  # equal for objects that no rule can tell apart
-        ("kind", c_uint8),
         ("state", c_uint8),
-        ("foreign", c_uint8),  # its references are not counted: a root device, or made out of the guard's sight
-        ("lent", c_uint8),
         ("chain", c_uint32),  # the next slot in its bucket, or in the free list
         ("bindings", c_uint64),  # for a kernel, the address of its bindings in the program's own memory
+        ("context", c_uint64),
+        ("size", c_uint64),  # of a buffer
+        ("handovers", c_uint32),  # times that a kernel's argument was set by another thread than before
+        ("watched", c_uint32),  # how many more of its calls are placed, and its launches paused
+        ("marks", c_uint32),
+        ("kind", c_uint8),  # the first field that is not atomic
+        ("foreign", c_uint8),  # its references are not counted: a root device, or made out of the guard's sight
+        ("lent", c_uint8),
         ("binding_count", c_uint32),
         ("mapping", c_uint32),  # the slot of a memory object's first mapping, or of a mapping's next
         ("parent", c_uint64),
-        ("context", c_uint64),
-        ("size", c_uint64),  # of a buffer
         ("written", c_uint64),  # bytes, for `Mark.PARTLY_WRITTEN`
         ("drained", c_uint64),  # a queue's commands up to this sequence number are known to have finished
         ("flushed", c_uint64),
@@ -191,11 +221,8 @@ class Slot(Structure):
         ("changes", c_uint32),  # builds of a program, statuses given to a user event
         ("released_site", c_uint32),
         ("released_script", c_uint32),
-        ("handovers", c_uint32),  # times that a kernel's argument was set by another thread than before
-        ("watched", c_uint32),  # how many more of its calls are placed, and its launches paused
         ("launcher", c_uint32),  # the one thread that has launched it, or all ones for several
         ("is_out_of_order", c_uint32),
-        ("marks", c_uint32),
         ("freed_site", c_uint32),
         ("freed_script", c_uint32),
         ("content", c_uint32),  # as in a `Lesson`, until a command may have changed it
@@ -218,9 +245,11 @@ class Setter(Structure):
         ("site", c_uint32),
         ("script", c_uint32),
     )
+    _atomic_ = tuple(name for name, _ in _fields_)
 
 
 class Binding(Structure):
+    _atomic_ = ("how", "size", "value", "id")
     _fields_ = (
         ("how", c_uint64),
         ("size", c_uint64),
@@ -279,6 +308,20 @@ class Ending(Structure):
         ("thread", c_int32),  # the index of its ring, or -1 for a thread that never called OpenCL
         ("site", c_uint32),
     )
+    _atomic_ = tuple(name for name, _ in _fields_)
+
+
+class Free(Structure):
+    """Memory was freed while a command needed it. The record has that command's function, number and place."""
+
+    _atomic_ = ("times",)
+    _fields_ = (("times", c_uint64), ("command", Record))  # `times` is 0 while the record is being written
+
+
+class Placement(Structure):
+    """Where a `Part` lies in the shared file. It is written once, before the supervisor gets the file."""
+
+    _fields_ = (("offset", c_uint64), ("capacity", c_uint64))
 
 
 class Header(Structure):
@@ -291,6 +334,9 @@ class Header(Structure):
         ("failed_creations", c_uint64),
         ("moments", c_uint64),  # with those for which there was no room
         ("skipped", c_uint64),  # calls that could not be checked
+        ("frees", c_uint64),  # of memory in use
+        ("faults_offered", c_uint64),  # accesses in progress whose faults go to the program's own handler
+        ("offered_address", c_uint64),  # of the last such fault
         ("threads", c_uint32),
         ("blind", c_uint32),  # objects may be made or changed out of the guard's sight
         ("unseen_writes", c_uint32),  # a command has run whose buffers the guard does not know
@@ -300,21 +346,28 @@ class Header(Structure):
         ("slots_used", c_uint32),
         ("ending", Ending),
     )
+    _atomic_ = tuple(name for name, _ in _fields_ if name != "ending")
 
 
 class Region(Structure):
+    """The start of the shared file. `commands` and `frees` are under the table lock."""
+
     _fields_ = (
         ("header", Header),
+        ("parts", Placement * len(Part)),
         ("commands", Record * COMMANDS),
-        ("rings", Record * (RING * MAX_THREADS)),
-        ("slots", Slot * MAX_OBJECTS),
-        ("arena", c_uint8 * ARENA),
+        ("frees", Free * FREES),
     )
 
 
 class Moment(Structure):
-    """A call in the trace, and its command. These follow the region. Times are 0 until they have come."""
+    """A call in the trace, and its command. Times are 0 until they have come.
 
+    It is the calling thread's own, but for the fields on its command, which are owned by whoever has taken the moment
+    from the list of running commands. The driver's callback writes the atomic ones.
+    """
+
+    _atomic_ = ("seen", "outcome")
     _fields_ = (
         ("entered", c_uint64),  # the guard
         ("called", c_uint64),  # the driver
@@ -327,6 +380,8 @@ class Moment(Structure):
         ("properties", c_uint64),  # the address of a copy of the program's own
         ("properties_size", c_uint64),
         ("kernel", c_uint64),  # its digest
+        ("number", c_uint64),  # its own index
+        ("queue", c_uint64),  # the id of its command's
         ("event", c_uint64),
         ("next", c_uint64),  # whose event the guard holds
         ("call", Record),

@@ -103,10 +103,10 @@ class Program(Object):
 def source_strings(call: "HeldCall") -> list[bytes | None]:
     """The strings of `clCreateProgramWithSource`, with None for each that cannot be read."""
     channel, count = call.process.channel, min(call["count"], _MOST_STRINGS)
-    pointers = channel.read_words(call["strings"], count) or ()
-    lengths = (call["lengths"] and channel.read_words(call["lengths"], count)) or [0] * count
+    pointers = channel.read_words(call["strings"], count, is_input=True) or ()
+    lengths = (call["lengths"] and channel.read_words(call["lengths"], count, is_input=True)) or [0] * count
     pairs = zip(pointers, lengths, strict=False)
-    return [channel.read(pointer, length) if length else channel.read_text(pointer) for pointer, length in pairs]
+    return [channel.read(at, length, is_input=True) if length else channel.read_text(at) for at, length in pairs]
 
 
 def _dialect(device: Device) -> Dialect:
@@ -127,7 +127,7 @@ def _headers(call: "HeldCall") -> tuple[tuple[str, bytes], ...]:
     if not call.get("num_input_headers"):
         return ()
     channel, programs = call.process.channel, call.listed("input_headers", Program)
-    pointers = words(channel.read(call["header_include_names"], 8 * len(programs)) or b"")
+    pointers = words(channel.read(call["header_include_names"], 8 * len(programs), is_input=True) or b"")
     names = (os.fsdecode(channel.read_text(pointer) or b"") for pointer in pointers)
     return tuple((name, program.build.source or b"") for name, program in zip(names, programs, strict=False))
 

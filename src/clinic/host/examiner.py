@@ -113,6 +113,7 @@ class Examiner:
         with watchdog if ENDLESS_WAIT.name in self._policy.rules else nullcontext(), suppress(Gone):
             while True:
                 channel.answer(*self._handle(*channel.next_request()))
+        self._record_frees()
         if watchdog.found:
             self.ledger.record(ENDLESS_WAIT, watchdog.found[1], watchdog.found[0])
             self.was_ended = True
@@ -134,13 +135,12 @@ class Examiner:
 
     def _handle(self, op: int, subject: int) -> _Verdict:
         try:
+            self._record_frees()
             if op == Op.CHECKPOINT:
                 return self._checkpoint(subject)
             if op == Op.BUILT:
                 return self._built(subject)
             call = HeldCall(self.process, self.process.region.record(subject))
-            if op == Op.FREED:
-                return self._freed(call)
             verdict = _Verdict(Answer.PASS)
             if op != Op.WATCH:
                 verdict = self._before(call, subject) if op == Op.BEFORE else self._after(call, subject)
@@ -245,9 +245,9 @@ class Examiner:
             bits |= Answer.FOLLOW
         return verdict._replace(bits=bits)
 
-    def _freed(self, lender: HeldCall) -> _Verdict:
-        self._record_loans([rules.loans.freed_in_flight(lender)])
-        return _Verdict(Answer.PASS)
+    def _record_frees(self) -> None:
+        lenders = (HeldCall(self.process, record) for record in self.process.region.new_frees())
+        self._record_loans(map(rules.loans.freed_in_flight, lenders))
 
     def _record_loans(self, broken: Iterable[tuple[Rule, Problem, Call]]) -> None:
         for rule, problem, lender in broken:

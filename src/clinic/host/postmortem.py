@@ -51,7 +51,8 @@ BAD_HOST_POINTER = register(
         "host",
         """The driver crashed on host memory that the program gave it.
 
-        The address of the fault lies in the range that a call was told to read or to fill.
+        The address of the fault lies in the range that a call was told to read or to fill. Or Clinic has met the
+        fault first and passed it to the program's own handler, which did not return.
 
         Bad:
             clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 8, "constant", 0, NULL, NULL);
@@ -235,6 +236,24 @@ class _Examination:
         details = self.details(in_flight, build, with_stack=is_crash)
         return Death(rule, message, help, call, stack, related, details, owner, in_flight, event, self.launches, build)
 
+    def unmapped_input(self) -> Death | None:
+        """The guard has given the program's own handler a fault in a call's arguments, and that has not returned."""
+        header = self.process.region.header
+        checked = (call for call in self.flying.values() if call.record.phase == Phase.CHECKING)
+        call = self.flying.get(self.ending.thread) or next(checked, None)
+        if not header.faults_offered or not header.offered_address or not call:
+            return None
+        named = (p.name for p in call.function.parameters if call.record.unreadable >> p.position & 1)
+        pointer = next((f"`{name}`" for name in named), "a pointer among the arguments")
+        message = (
+            f"{pointer} leads to {header.offered_address:#x}, where there is no memory, "
+            "and the program's own fault handler did not return"
+        )
+        help = "the driver would fault there too: check the pointer, and its size or count"
+        stack, details = self.process.region.stack(call.site.native, call.site.script), [Detail("call", str(call))]
+        stack = stack if call.site.native else self.stack
+        return Death(BAD_HOST_POINTER, message, help, call, stack, [], details, "program", call, "ended", [], None)
+
     def waits(self, named: Call | None) -> Iterator[tuple[Site, str]]:
         """Where the other threads were, and the user events that held any of them back."""
         for call in self.flying.values():
@@ -276,6 +295,8 @@ def _frame_name(place: Location) -> str:
 def examine(process: Process, places: Places, drivers: frozenset[str], status: int | None) -> Death | None:
     """`status` is as `subprocess` gives it, or None for a process that is not our own child."""
     ending = process.region.header.ending
+    if process.region.header.faults_offered and (death := _Examination(process, places, drivers).unmapped_input()):
+        return death
     killer = -status if status is not None and status < 0 else 0
     if killer and killer != ending.signal:
         is_crash = killer in CRASHES

@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 import traceback
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,7 @@ from clinic.host.process import Process
 from clinic.host.rules.unexplained import RefusedArgument
 from clinic.host.supervisor import Supervisor
 from clinic.host.symbols import Symbolizer
+from clinic.host.unattached import Reason
 from clinic.kernel.frontend import FrontEnd
 from clinic.runner import verdict
 from clinic.runner.checkpoints import Checkpoints
@@ -73,6 +75,7 @@ class Gathering:
         self._sieve = sieve
         self._trace = trace
         self._checkpoints = Checkpoints(self._interim, sieve)
+        self._unattached: list[Reason] = []
         self._sanitizing = None
         if checks:
             from clinic.runner.sanitizing import Sanitizing
@@ -88,9 +91,11 @@ class Gathering:
         policy |= {"on_start": self._process_started, "on_checkpoint": self._checkpoints.answer}
         on_first_error = self.first_error if self._on_break else None
         policy["sanitize"] = self._sanitizing and self._sanitizing.for_process
-        return Supervisor(
+        supervisor = Supervisor(
             listener, front_end, Policy(self._sieve.rules, on_first_error=on_first_error, **policy), self.process_ended
         )
+        self._unattached = supervisor.unattached
+        return supervisor
 
     def suspect(self, process: Process, parsed: Parsed, launch: Call | None = None) -> Suspect:
         writer = KernelWriter(process, Places(self._symbolizer, process.directory))
@@ -203,13 +208,16 @@ class Gathering:
         if not self.is_complete:
             help = "keep the process that Clinic starts alive until its children end, and leave its descriptors open"
             yield verdict.note(verdict.UNCHECKED, "some OpenCL calls may have gone unchecked", help)
+        for reason, count in Counter(self._unattached).items():
+            who = "a process" if count == 1 else f"each of {count} processes"
+            yield verdict.note(verdict.UNCHECKED, f"{who} ran unchecked, since {reason.clause}", reason.help)
         if setting.unchecked and not self.calls:
             yield setting.unchecked
-        elif not self.calls:
+        elif not self.calls and not self._unattached:
             help = "if it does use OpenCL, it may be linked statically, or a wrapper may be clearing `LD_PRELOAD`"
             help = "it may have failed before it got that far; see what it has printed" if self.status > 0 else help
             yield verdict.note(verdict.NO_CALLS, "the program made no OpenCL call that Clinic saw", help)
-        if -self.status in postmortem.CRASHES and not self.has_main and not setting.unchecked:
+        if -self.status in postmortem.CRASHES and not (self.has_main or setting.unchecked or self._unattached):
             message = f"the program crashed with {postmortem.signal_name(-self.status)}, without having called OpenCL"
             yield verdict.note(postmortem.CRASH, message, "a debugger would show more")
 
@@ -228,12 +236,13 @@ class Gathering:
         if self.timeout:
             self._note_timeout(self.timeout)
         findings[:0] = ((note.message, note) for note in setting.notes)
-        findings += ((None, remark) for remark in self._remarks(setting))
+        findings += ((remark.message, remark) for remark in self._remarks(setting))
         is_complete = self.is_complete and not any(finding.rule == INTERNAL_ERROR.name for _, finding in findings)
+        is_complete &= not self._unattached
         wanted = verdict.merged([(subject, finding) for subject, finding in findings if sieve.wants(finding)])
         status = self.status if self.status >= 0 else 128 - self.status
         report = verdict.report(sieve.known.new(wanted), status, self.calls, is_complete=is_complete)
-        if setting.unchecked and not self.calls:
+        if (setting.unchecked or self._unattached) and not self.calls:
             report.summary = "the program ran unchecked" + f", and ended with status {status}" * bool(status)
         if self._sanitizing:
             self._sanitizing.qualify(report)

@@ -7,59 +7,80 @@
 #include "guard.h"
 
 typedef struct {
-    Block block; /* once SVM has been freed, its site says where */
+    SharedBlock block; /* once SVM has been freed, its site says where */
+    _Atomic word origin, maker;
+} SharedArea;
+
+typedef struct {
+    Block block;
     word origin, maker;
 } Area;
 
-int has_other_allocator;
-static Area areas[256];
-static uint32_t used, has_lost_one, has_freed_svm;
-static void *(*next_mmap)(void *, size_t, int, int, int, off_t), *(*next_mremap)(void *, size_t, size_t, int, ...);
-static int (*next_munmap)(void *, size_t);
+_Atomic int has_other_allocator;
+static SharedArea areas[256];
+static _Atomic uint32_t used, has_lost_one, has_freed_svm;
+static void *(*_Atomic next_mmap)(void *, size_t, int, int, int, off_t);
+static void *(*_Atomic next_mremap)(void *, size_t, size_t, int, ...);
+static int (*_Atomic next_munmap)(void *, size_t);
 
 /* An allocator may map memory while it is being looked up itself, so until now the kernel is asked directly. */
 __attribute__((constructor)) static void chain(void) {
-    next_mmap = next_symbol("mmap"), next_munmap = next_symbol("munmap"), next_mremap = next_symbol("mremap");
+    char *pending_error = save_dlerror();
+    next_mmap = next_symbol("mmap");
+    next_munmap = next_symbol("munmap");
+    next_mremap = next_symbol("mremap");
+    restore_dlerror(pending_error);
 }
+
+static Area copy_area(const SharedArea *area) { return (Area){copy_block(&area->block), area->origin, area->maker}; }
 
 /* Forgets all that overlaps. With a `caller`, the memory is going, which ends the loans of what it covers. */
 static void forget(word start, word size, word caller) {
-    for (Area *area = areas; area < areas + used; area++) {
-        Block last = area->block;
-        if (last.start <= 1 || last.start >= start + size || start >= last.start + last.size + last.slack) continue;
-        int is_lent = area->origin == ORIGIN_MAPPING && (last.borrower || last.lent_at);
-        if (!__sync_bool_compare_and_swap(&area->block.start, last.start, 0) || !caller || thread.depth) continue;
-        if (is_lent && start <= last.start && start + size >= last.start + last.size) lent_block_freed(&last, caller);
+    for (SharedArea *area = areas; area < areas + used; area++) {
+        word found = area->block.start;
+        if (found <= BLOCK_CLAIMED || found >= start + size || start >= found + area->block.size + area->block.slack) continue;
+        Area last = copy_area(area);
+        int is_lent = last.origin == ORIGIN_MAPPING && (last.block.borrower || last.block.lent_at);
+        if (!atomic_compare_exchange_strong(&area->block.start, &found, 0) || !caller || thread.depth) continue;
+        if (is_lent && start <= found && start + size >= found + last.block.size) lent_block_freed(&last.block, caller);
     }
 }
 
 static void add(word start, word size, word slack, word origin, word maker) {
     forget(start, size + slack, 0);
     for (uint32_t i = 0; i < 2 * LENGTH(areas); i++) { /* the second time round, freed SVM makes way */
-        Area *area = &areas[i % LENGTH(areas)];
+        SharedArea *area = &areas[i % LENGTH(areas)];
         word old = area->block.start;
-        if (old && (old == 1 || i < LENGTH(areas) || area->origin != ORIGIN_FREED_SVM)) continue;
-        if (!__sync_bool_compare_and_swap(&area->block.start, old, 1)) continue;
-        *area = (Area){{.start = 1, .size = size, .slack = slack}, origin, maker};
-        for (uint32_t seen; (seen = used) <= i % LENGTH(areas);) __sync_bool_compare_and_swap(&used, seen, seen + 1);
-        __atomic_store_n(&area->block.start, start, __ATOMIC_RELEASE);
+        if (old && (old == BLOCK_CLAIMED || i < LENGTH(areas) || area->origin != ORIGIN_FREED_SVM)) continue;
+        if (!atomic_compare_exchange_strong(&area->block.start, &old, BLOCK_CLAIMED)) continue;
+        STORE(area->block.size, size);
+        STORE(area->block.slack, slack);
+        STORE(area->block.borrower, 0);
+        STORE(area->block.lent_at, 0);
+        STORE(area->block.site, 0);
+        STORE(area->block.script, 0);
+        STORE(area->origin, origin);
+        STORE(area->maker, maker);
+        for (uint32_t seen; (seen = used) <= i % LENGTH(areas);) atomic_compare_exchange_strong(&used, &seen, seen + 1);
+        STORE(area->block.start, start);
         return;
     }
     has_lost_one = 1;
 }
 
-static Area *find(word address, Area *copy) {
-    for (Area *area = areas; area < areas + used; area++) {
-        word start = __atomic_load_n(&area->block.start, __ATOMIC_ACQUIRE);
-        if (start <= 1 || address - start >= area->block.size) continue;
-        *copy = *area;
-        if (__atomic_load_n(&area->block.start, __ATOMIC_ACQUIRE) == start) return area;
+static SharedArea *find(word address, Area *copy) {
+    for (SharedArea *area = areas; area < areas + used; area++) {
+        word start = area->block.start;
+        if (start <= BLOCK_CLAIMED || address - start >= area->block.size) continue;
+        *copy = copy_area(area);
+        if (copy->block.start == start && area->block.start == start) return area;
     }
     return NULL;
 }
 
-Block *area_at(word address) {
-    Area copy, *area = find(address, &copy);
+SharedBlock *area_at(word address) {
+    Area copy;
+    SharedArea *area = find(address, &copy);
     return area && copy.origin != ORIGIN_FREED_SVM ? &area->block : NULL;
 }
 
@@ -80,16 +101,17 @@ Extent extent_at(word address) {
 
 void note_svm(const Record *call) {
     word pointer;
-    if (call->function == F_clSVMAlloc && call->result) add(call->result, call->arguments[2], 0, ORIGIN_SVM, 0);
-    for (word i = 0; call->function == F_clEnqueueSVMFree && i < call->arguments[1]; i++)
-        if (peek(&pointer, (word *)call->arguments[2] + i, 8)) forget(pointer, 1, 0);
+    if (call->function == F_clSVMAlloc && call->result) add(call->result, ARGUMENT(call, size), 0, ORIGIN_SVM, 0);
+    for (word i = 0; call->function == F_clEnqueueSVMFree && i < ARGUMENT(call, num_svm_pointers); i++)
+        if (peek(&pointer, (word *)ARGUMENT(call, svm_pointers) + i, 8)) forget(pointer, 1, 0);
 }
 
 /* Only a buffer's sole mapping counts, since the program may use several as one. */
 void note_view(const Slot *memory, const Record *call) {
-    int is_own = memory->made.function == F_clCreateBuffer && !(memory->made.arguments[1] & CL_MEM_USE_HOST_PTR);
-    if (memory->mapping) forget_view(region->slots[memory->mapping].handle);
-    else if (is_own && call->function == F_clEnqueueMapBuffer && blocks(call)) add(call->result, call->arguments[5], 0, ORIGIN_VIEW, 0);
+    int is_own = memory->made.function == F_clCreateBuffer && !(ARGUMENT(&memory->made, flags) & CL_MEM_USE_HOST_PTR);
+    if (memory->mapping) forget_view(slot_at(memory->mapping)->handle);
+    else if (is_own && call->function == F_clEnqueueMapBuffer && blocks(call))
+        add(call->result, ARGUMENT(call, size), 0, ORIGIN_VIEW, 0);
 }
 
 void forget_view(word start) {
@@ -99,11 +121,14 @@ void forget_view(word start) {
 
 /* Before the driver gets `clSVMFree`. */
 void svm_freed(const Record *call, word caller) {
-    Area last, *area = find(call->arguments[1], &last);
-    if (!area || last.origin != ORIGIN_SVM || last.block.start != call->arguments[1]) return;
+    Area last;
+    SharedArea *area = find(ARGUMENT(call, svm_pointer), &last);
+    if (!area || last.origin != ORIGIN_SVM || last.block.start != ARGUMENT(call, svm_pointer)) return;
     if (thread.depth > 1 || has_other_allocator) return forget(last.block.start, 1, 0);
-    area->block.site = native_site(caller), area->block.script = python_site();
-    area->origin = ORIGIN_FREED_SVM, has_freed_svm = 1;
+    area->block.site = native_site(caller);
+    area->block.script = python_site();
+    area->origin = ORIGIN_FREED_SVM;
+    has_freed_svm = 1;
     if (last.block.borrower || last.block.lent_at) lent_block_freed(&last.block, caller);
 }
 

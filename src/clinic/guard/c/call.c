@@ -1,23 +1,24 @@
 /* The path of one call: note it, hold it if its shape is new, pass it on, note what it did. */
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 
 #include "guard.h"
 
 #define UNWRITTEN INT32_MIN
+#define MAX_OFFERS 64 /* of faults in the arguments of one call */
 
 static int is_watched(const Function *function) {
     return function == &functions[F_clGetEventInfo] || (strncmp(function->name, "clGet", 5) && function->action != ACTION_RETAIN);
 }
 
 static inline int approved(word shape) {
-    const word *set = tables->shapes[shape % SHAPES];
+    const _Atomic word *set = tables->shapes[shape % SHAPES];
     return shape && (set[0] == shape || set[1] == shape);
 }
 
+/* Threads that race here may lose an approval, which costs one more question. */
 static void approve(word shape) {
-    word *set = tables->shapes[shape % SHAPES];
+    _Atomic word *set = tables->shapes[shape % SHAPES];
     if (approved(shape)) return;
     set[1] = set[0];
     set[0] = shape;
@@ -43,13 +44,12 @@ static void remember(word shape, word spot, word caller) {
 }
 
 /* The next record of this thread's ring, stepping over calls that a callback has interrupted. */
-inline Record *next_record(unsigned function) {
+static inline Record *next_record(unsigned function) {
     Record *call;
     do call = &thread.ring[thread.cursor++ % RING];
     while (thread.depth && (call->phase == PHASE_CHECKING || call->phase == PHASE_IN_DRIVER));
-    /* Threads that race here get equal numbers, which costs less than a lock and does no harm. */
-    word sequence = __atomic_load_n(&region->header.sequence, __ATOMIC_RELAXED) + 1;
-    __atomic_store_n(&region->header.sequence, sequence, __ATOMIC_RELAXED);
+    /* Relaxed, or ThreadSanitizer would take any two calls for synchronised. */
+    word sequence = 1 + atomic_fetch_add_explicit(&region->header.sequence, 1, memory_order_relaxed);
     memset(call, 0, offsetof(Record, arguments));
     call->sequence = sequence;
     call->function = function;
@@ -66,23 +66,22 @@ void place(Record *call, word caller) {
 
 static Message ask(unsigned op, Record *call, word caller) {
     place(call, caller);
-    Message verdict = hold(op, (char *)call - (char *)region, caller);
+    word index = (word)thread.ring_number * RING + (call - thread.ring);
+    Message verdict = hold(op, region->parts[PART_RINGS].offset + index * sizeof *call, caller);
     if (verdict.a & ANSWER_WATCH) tables->detours |= DETOUR_WATCH;
-    if (verdict.a & ANSWER_TRAP) {
-        sighandler_t theirs = signal(SIGTRAP, SIG_DFL); /* LLVM's handler would swallow it */
-        raise(SIGTRAP);
-        signal(SIGTRAP, theirs);
-    }
+    if (verdict.a & ANSWER_TRAP) trap();
     return verdict;
 }
 
 /* `stack` is where the caller's own frames begin. */
 static __attribute__((noinline)) Message ask_before(Record *call, const word *stack, word caller) {
     const Function *function = &functions[call->function];
-    int at = function->action == ACTION_BIND && !call->ids[1] ? 3 : function->action == ACTION_BUFFER || function->action == ACTION_TRANSFER ? function->host : 0;
+    int has_data = function->action == ACTION_BUFFER || function->action == ACTION_TRANSFER;
+    word data = has_data ? call->arguments[function->host] : 0;
+    if (function->action == ACTION_BIND && !call->ids[1]) data = ARGUMENT(call, arg_value);
     char arrays[2048] = "";
     place(call, caller);
-    if (at && call->arguments[at] && call->script) describe_arrays(call->arguments[at], stack, arrays, sizeof arrays);
+    if (data && call->script) describe_arrays(data, stack, arrays, sizeof arrays);
     call->arrays = *arrays ? (word)arrays : 0;
     thread.lesson = (Lesson){.holds_wait = thread.lesson.holds_wait};
     Message verdict = ask(OP_BEFORE, call, caller);
@@ -97,29 +96,31 @@ static word locked_capture(Record *call, word caller) {
     return shape && call->function == F_clSetKernelArg ? shape + caller : shape;
 }
 
-static int has_status_pointer(const Function *function) {
-    return function->count && function->parameters[function->count - 1].role == ROLE_STATUS;
-}
-
-static int32_t *status_pointer(const Function *function, const word *arguments) {
-    return has_status_pointer(function) ? (int32_t *)arguments[function->count - 1] : NULL;
+/* Where the program's own fault handler maps memory on demand, it does so now and not for the driver. */
+static word capture_paging_in(Record *call, word caller) {
+    word shape = locked_capture(call, caller);
+    for (int offers = 0; call->unreadable && offers < MAX_OFFERS && has_fault_handler(); offers++) {
+        place(call, caller); /* for the post-mortem, should the handler end the process */
+        if (!read_as_driver(&(char){0}, thread.missing, 1)) break;
+        shape = locked_capture(call, caller);
+    }
+    return shape;
 }
 
 /* The guard needs the length of a list of handles even where the program does not ask for it. */
-static void supply_length(const Function *function, word *arguments, word *length) {
-    for (int i = 0; i < function->count; i++) {
-        int role = function->parameters[i].role;
-        int has_handles = role == ROLE_NEW_HANDLES || (role == ROLE_ANSWER && kind_of_answer(arguments[i - 2]));
-        if (has_handles && arguments[i] && !arguments[i + 1]) arguments[i + 1] = (word)length;
-    }
+static void supply_length(const Record *call, word *arguments, word *length) {
+    if (!ARGUMENT(call, output) || ARGUMENT(call, output_length)) return;
+    int role = functions[call->function].parameters[POSITION(call->function, output)].role;
+    if (role == ROLE_NEW_HANDLES || kind_of_answer(ARGUMENT(call, param_name)))
+        arguments[POSITION(call->function, output_length)] = (word)length;
 }
 
 static void give_status(Record *call, const word *arguments, int32_t status, word result) {
     const Function *function = &functions[call->function];
-    int32_t *pointer = status_pointer(function, arguments);
+    int32_t *pointer = (int32_t *)ARGUMENT_OF(call->function, arguments, errcode_ret);
     call->status = status;
     call->result = function->returns_status ? (word)status : result;
-    if (pointer) peek(pointer, &status, sizeof status);
+    if (pointer) write_as_driver((word)pointer, &status, sizeof status);
 }
 
 static void call_driver(Record *call, Real real, word *arguments, word caller) {
@@ -132,15 +133,17 @@ static void call_driver(Record *call, Real real, word *arguments, word caller) {
         pthread_mutex_unlock(&table_lock);
     }
     /* The program may pass no status, and a driver may leave it unwritten when all went well. */
-    int32_t status = UNWRITTEN, *theirs = status_pointer(function, arguments);
-    if (has_status_pointer(function)) arguments[function->count - 1] = (word)&status;
+    int32_t status = UNWRITTEN, *theirs = (int32_t *)ARGUMENT(call, errcode_ret);
+    if (POSITION(call->function, errcode_ret) >= 0) arguments[POSITION(call->function, errcode_ret)] = (word)&status;
     call->phase = PHASE_IN_DRIVER;
     thread.entered = call->function + 1;
-    call->result = moments ? invoke_traced(call->function, real, arguments, caller) : invoke(real, arguments);
+    call->result = is_tracing() ? invoke_traced(call->function, real, arguments, caller) : invoke(real, arguments);
+    int drivers_errno = errno;
     if (theirs && status != UNWRITTEN) *theirs = status;
     call->status = function->returns_status ? (int32_t)call->result : status == UNWRITTEN ? 0 : status;
     if (callback) callback_call_returned(callback, call->status);
     hide_stand_ins(call, arguments, caller);
+    errno = drivers_errno;
 }
 
 /* The loader's first call loads every driver, which may as well happen while the supervisor is still starting. */
@@ -153,7 +156,8 @@ static void load_drivers(Record *call, Real real) {
 }
 
 static word unchecked(unsigned number, word *arguments, Real real) {
-    if (mode == MODE_ON && !thread.talking) {
+    int has_shared_file = mode != MODE_UNSTARTED && tables;
+    if (mode == MODE_ON && (!thread.talking || thread.in_program)) {
         region->header.skipped++;
         region->header.blind = 1;
     }
@@ -165,7 +169,7 @@ static word unchecked(unsigned number, word *arguments, Real real) {
     use_stand_in(number, arguments);
     thread.depth++;
     thread.entered = number + 1;
-    word result = moments ? invoke_disguised(number, real, arguments) : invoke(real, arguments);
+    word result = has_shared_file && is_tracing() ? invoke_disguised(number, real, arguments) : invoke(real, arguments);
     thread.depth--;
     return result;
 }
@@ -175,24 +179,27 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     const Function *function = &functions[number];
     int saved_errno = errno;
     Real own = thread.depth && thread.entered == number + 1 ? drivers_own(number, arguments[0], caller) : NULL;
+    errno = saved_errno;
     if (own) return invoke(own, arguments);
     if (!real) real = real_function(number, caller);
     if (!real || mode == MODE_OFF || thread.depth >= RING - 1 || (!thread.ring && !start_thread())) {
         errno = saved_errno;
         return unchecked(number, arguments, real);
     }
+    if (thread.uses_signal_stack && has_onstack_handler) disable_signal_stack();
 
+    int is_traced = is_tracing();
     Record *call = next_record(number);
     memcpy(call->arguments, arguments, sizeof call->arguments);
     call->phase = PHASE_CHECKING;
     thread.depth++;
-    Moment *outer = moments ? begin_moment(call) : NULL;
+    Moment *outer = is_traced ? begin_moment(call) : NULL;
     if (function->traits & TRAIT_PLACED) place(call, caller);
     if (function->action == ACTION_BIND || function->action == ACTION_LAUNCH)
-        watch_turn(call, find_object(arguments[function->action == ACTION_LAUNCH]), caller);
-    word shape = locked_capture(call, caller), spot = spot_of(call, caller), length = 0;
-    supply_length(function, arguments, &length);
-    if (moments) describe_moment(call);
+        watch_turn(call, find_object(ARGUMENT(call, kernel)), caller);
+    word shape = capture_paging_in(call, caller), spot = spot_of(call, caller), length = 0;
+    supply_length(call, arguments, &length);
+    if (is_traced) describe_moment(call);
 
     Message verdict = {.a = ANSWER_PASS};
     if (function->core && !is_known(call, shape, spot, caller)) {
@@ -203,7 +210,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
     } else if (tables->detours & DETOUR_WATCH && function->core && is_watched(function)) {
         verdict = ask(OP_WATCH, call, caller);
     }
-    if (moments && call->was_held) describe_moment(call);
+    if (is_traced && call->was_held) describe_moment(call);
     if (verdict.a & ANSWER_STOP) {
         call->stopped = 1;
         give_status(call, arguments, verdict.status, verdict.b);
@@ -215,7 +222,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
         saved_errno = errno;
     }
     if (function->action == ACTION_LOOK_UP && call->result)
-        call->result = wrap_extension((const char *)arguments[function->count - 1], call->result);
+        call->result = wrap_extension((const char *)ARGUMENT(call, func_name), call->result);
 
     pthread_mutex_lock(&table_lock);
     after_driver(call, shape, arguments);
@@ -225,7 +232,7 @@ word guard_call(unsigned number, word *arguments, Real real, word caller) {
         if (ask(OP_AFTER, call, caller).a & ANSWER_REMEMBER) remember(shape, spot, caller);
     }
     call->phase = PHASE_RETURNED;
-    if (moments) end_moment(call, outer);
+    if (is_traced) end_moment(call, outer);
     thread.depth--;
     errno = saved_errno;
     return call->result;
@@ -236,25 +243,28 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
     Slot *kernel, *bound = NULL;
     word values[2] = {0};
     if (mode != MODE_ON || !thread.ring || thread.depth || !(kernel = find_object(handle))) goto slow;
-    if (index >= kernel->binding_count || !reals[F_clSetKernelArg] || tables->detours) goto slow;
-    if (kernel->watched || is_handed_over(kernel, index)) goto slow;
+    Binding *binding = existing_binding(kernel, index);
+    Real real = reals[F_clSetKernelArg];
+    if (!binding || !real || tables->detours || kernel->watched || is_handed_over(kernel, binding)) goto slow;
     if (pointer && !peek_argument(values, (const void *)pointer, size)) goto slow;
     if (values[0]) bound = find_object(values[0]);
     if (!approved(binding_shape(kernel, index, size, pointer, values[0], bound) + caller)) goto slow;
 
     Record *call = next_record(F_clSetKernelArg);
-    call->arguments[0] = handle, call->arguments[1] = index, call->arguments[2] = size, call->arguments[3] = pointer;
+    memcpy(call->arguments, (word[]){handle, index, size, pointer}, 4 * sizeof(word));
     call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = values[0], call->words[1] = values[1];
     call->phase = PHASE_IN_DRIVER;
     thread.depth++;
-    int32_t status = ((int32_t(*)(word, word, word, word))(void *)reals[F_clSetKernelArg])(handle, index, size, pointer);
+    int32_t status = ((int32_t(*)(word, word, word, word))(void *)real)(handle, index, size, pointer);
     if (status) {
         call->status = status;
         call->phase = PHASE_CHECKING;
+        int drivers_errno = errno;
         ask(OP_AFTER, call, caller);
-    } else if (index < kernel->binding_count) {
-        set_binding(kernel, call);
-        region->header.last_work = call->sequence;
+        errno = drivers_errno;
+    } else if ((binding = existing_binding(kernel, index))) {
+        set_binding(kernel, binding, call, size, pointer);
+        STORE(region->header.last_work, call->sequence);
     }
     call->phase = PHASE_RETURNED;
     thread.depth--;

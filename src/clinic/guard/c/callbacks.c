@@ -3,6 +3,7 @@
 
 #include "guard.h"
 
+/* `id` and `users` are under the table lock. The rest does not change once the driver has it. */
 struct Callback {
     word function, data;
     word id;   /* of the object, which is pinned until the callback has run */
@@ -24,11 +25,15 @@ static void let_go(Callback *callback, int users, int unpin) {
 }
 
 static void on_event(word event, int32_t status, Callback *callback) {
+    pthread_mutex_lock(&table_lock);
     region->header.last_wait = region->header.sequence;
     tables->all_ended = tables->numbered;
+    pthread_mutex_unlock(&table_lock);
     thread.entered = 0;
     thread.callbacks++;
+    thread.in_program++;
     ((void (*)(word, int32_t, word))callback->function)(event, status, callback->data);
+    thread.in_program--;
     thread.callbacks--;
     let_go(callback, 1, 1);
 }
@@ -44,19 +49,21 @@ static void on_built(word handle, Callback *callback) {
     pthread_mutex_unlock(&table_lock);
     if (id && !thread.depth) hold(OP_BUILT, id, 0); /* else it is inside the call, whose end the supervisor will see */
     thread.entered = 0;
+    thread.in_program++;
     ((void (*)(word, word))callback->function)(handle, callback->data);
+    thread.in_program--;
     let_go(callback, 0, 1); /* never freed: nothing says that a driver with several devices calls it only once */
 }
 
 Callback *wrap_callback(const Record *call, word *arguments) {
     const Function *function = &functions[call->function];
-    int action = function->action, at = function->count - 2 - (action == ACTION_LINK);
+    int action = function->action, at = POSITION(call->function, pfn_notify), data_at = POSITION(call->function, user_data);
     if ((action != ACTION_ON_EVENT && action != ACTION_BUILD && action != ACTION_LINK) || !arguments[at]) return NULL;
     Callback *callback = malloc(sizeof *callback);
     if (!callback) return NULL;
-    *callback = (Callback){arguments[at], arguments[at + 1], action == ACTION_LINK ? 0 : call->ids[0], 2, *call};
+    *callback = (Callback){arguments[at], arguments[data_at], action == ACTION_LINK ? 0 : call->ids[0], 2, *call};
     arguments[at] = action == ACTION_ON_EVENT ? (word)on_event : (word)on_built;
-    arguments[at + 1] = (word)callback;
+    arguments[data_at] = (word)callback;
     pthread_mutex_lock(&table_lock);
     Slot *object = object_by_id(callback->id);
     if (object) object->pins++;

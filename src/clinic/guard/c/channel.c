@@ -1,7 +1,7 @@
 /* The conversation with the supervisor while a call is held. If anything goes wrong, the program goes on unchecked. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,59 +14,56 @@
 
 /* A callback may arrive holding a driver lock that another thread's conversation needs, so no wait is endless. */
 #define PATIENCE_SECONDS 10
-#define OUT_OF_THE_WAY 900 /* the program's own descriptors keep the numbers that they would have had */
 
-static int channel = -1;
-static ino_t channel_inode;
-static pthread_mutex_t channel_lock = PTHREAD_MUTEX_INITIALIZER;
+static Descriptor channel = {.number = -1};                      /* constant after the start */
+static pthread_mutex_t channel_lock = PTHREAD_MUTEX_INITIALIZER; /* held for a whole conversation */
 
-/* Programs close descriptors that they do not own, and the number may be someone else's by now. */
-static int channel_is_ours(void) {
-    struct stat status;
-    return !fstat(channel, &status) && S_ISSOCK(status.st_mode) && status.st_ino == channel_inode;
+/* Gives an `OBSTACLE_`, or 0. */
+int open_channel(void) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct ucred peer;
+    strncpy(address.sun_path, getenv(SOCKET_VARIABLE), sizeof address.sun_path - 1);
+    int opened = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (opened < 0 && errno != EMFILE && errno != ENFILE) return OBSTACLE_SOCKET;
+    if (!keep_descriptor(&channel, opened)) return OBSTACLE_DESCRIPTORS;
+    if (TEMP_FAILURE_RETRY(connect(channel.number, (struct sockaddr *)&address, sizeof address))) return OBSTACLE_SOCKET;
+    if (getsockopt(channel.number, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) return OBSTACLE_SOCKET;
+    return peer.uid == geteuid() ? 0 : OBSTACLE_SOCKET;
 }
 
-int open_channel(int memory) {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    strncpy(address.sun_path, getenv(SOCKET_VARIABLE), sizeof address.sun_path - 1);
-    channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    int moved = fcntl(channel, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
-    if (moved >= 0) close(channel), channel = moved;
-
-    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof memory)]; } control = {
-        .header = {.cmsg_len = CMSG_LEN(sizeof memory), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &memory, sizeof memory);
+int send_shared_file(int descriptor) {
+    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof descriptor)]; } control = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof descriptor), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof descriptor);
     struct iovec part = {&(Message){.op = OP_HELLO}, sizeof(Message)};
     struct msghdr hello = {.msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
-    struct ucred peer;
-    struct stat status;
-    if (!TEMP_FAILURE_RETRY(connect(channel, (struct sockaddr *)&address, sizeof address)) &&
-        !getsockopt(channel, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) && peer.uid == geteuid() &&
-        !fstat(channel, &status) && TEMP_FAILURE_RETRY(sendmsg(channel, &hello, MSG_NOSIGNAL)) == sizeof(Message)) {
-        channel_inode = status.st_ino;
-        return 1;
-    }
-    close(channel);
-    channel = -1;
-    return 0;
+    return TEMP_FAILURE_RETRY(sendmsg(channel.number, &hello, MSG_NOSIGNAL)) == sizeof(Message);
+}
+
+void close_channel(void) { close_descriptor(&channel); }
+
+/* Leaves an empty file beside the socket, which takes neither a descriptor nor memory. */
+void report_unattached(int obstacle) {
+    char path[sizeof(struct sockaddr_un) + sizeof UNATTACHED + 32];
+    int length = snprintf(path, sizeof path, "%s" UNATTACHED "%d-%d", getenv(SOCKET_VARIABLE), getpid(), obstacle);
+    if (length < (int)sizeof path) mknod(path, S_IFREG | S_IRUSR, 0);
 }
 
 void drop_channel_after_fork(void) {
-    if (channel_is_ours()) close(channel);
-    channel = -1;
+    close_channel();
     channel_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
 static int receive(void *to, size_t size) {
     for (ssize_t got; size; to = (char *)to + got, size -= got)
-        if ((got = TEMP_FAILURE_RETRY(recv(channel, to, size, 0))) <= 0) return 0;
+        if ((got = TEMP_FAILURE_RETRY(recv(channel.number, to, size, 0))) <= 0) return 0;
     return 1;
 }
 
 static int transmit(Message message, const void *payload) {
     struct iovec parts[2] = {{&message, sizeof message}, {(void *)payload, message.length}};
     while (parts[0].iov_len + parts[1].iov_len) {
-        ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL));
+        ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel.number, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL));
         if (sent < 0) return 0;
         for (int i = 0; i < 2; i++) {
             size_t part = (size_t)sent < parts[i].iov_len ? (size_t)sent : parts[i].iov_len;
@@ -81,11 +78,16 @@ static int reply(int ok, word value, const void *payload, size_t length) {
     return transmit((Message){OP_REPLY, ok, value, 0, ok ? length : 0}, payload);
 }
 
-static int serve_read(word address, size_t size, int op) {
+static int serve_read(word address, size_t size, int (*read_memory)(void *, word, size_t)) {
     void *copy = malloc(size + 1);
-    int sent = reply(copy && (op == OP_PROBE ? probe(copy, address, size) : peek(copy, (void *)address, size)), 0, copy, size);
+    int sent = reply(copy && read_memory(copy, address, size), 0, copy, size);
     free(copy);
     return sent;
+}
+
+static int serve_text(word address, size_t limit, int (*measure)(word, size_t, size_t *)) {
+    size_t length;
+    return measure(address, limit, &length) ? serve_read(address, length, read_safely) : reply(0, 0, NULL, 0);
 }
 
 static int serve_invoke(const Message *request, word *arguments, word caller) {
@@ -128,15 +130,14 @@ static __attribute__((noinline)) int serve_frames(word caller) {
 }
 
 static int serve(const Message *request, void *payload, word caller) {
-    size_t length;
     Dl_info module;
     Extent extent;
     switch (request->op) {
-    case OP_READ:
-    case OP_PROBE: return serve_read(request->a, request->b, request->op);
-    case OP_READ_TEXT:
-        return measure_text((char *)request->a, request->b, &length) ? serve_read(request->a, length, OP_READ) : reply(0, 0, 0, 0);
-    case OP_WRITE: return reply(peek((void *)request->a, payload, request->length), 0, NULL, 0);
+    case OP_READ: return serve_read(request->a, request->b, read_safely);
+    case OP_READ_INPUT: return serve_read(request->a, request->b, are_faults_caught() ? read_as_driver : probe);
+    case OP_PROBE: return serve_read(request->a, request->b, probe);
+    case OP_READ_TEXT: return serve_text(request->a, request->b, are_faults_caught() ? measure_text_as_driver : measure_text_safely);
+    case OP_WRITE: return reply(write_as_driver(request->a, payload, request->length), 0, NULL, 0);
     case OP_INVOKE: return serve_invoke(request, payload, caller);
     case OP_FIND:
     case OP_ADOPT: return serve_objects(request, payload);
@@ -153,7 +154,7 @@ static int serve(const Message *request, void *payload, word caller) {
 }
 
 static int converse(Message *message, word caller) {
-    if (!channel_is_ours() || !transmit(*message, NULL)) return 0;
+    if (!is_still_open(&channel) || !transmit(*message, NULL)) return 0;
     while (receive(message, sizeof *message)) {
         if (message->op == OP_VERDICT) return 1;
         void *payload = malloc(message->length + 1);
@@ -164,27 +165,34 @@ static int converse(Message *message, word caller) {
     return 0;
 }
 
+/* A call that goes on unseen is counted first. So whatever the supervisor knows of a process is up to date as long as
+ * `skipped` is 0. */
+static Message skip(void) {
+    region->header.skipped++;
+    return (Message){.a = ANSWER_PASS};
+}
+
 /* Gives the supervisor's verdict, or a pass if there is none to be had. */
 Message hold(unsigned op, word subject, word caller) {
-    Message message = {.op = op, .a = subject}, pass = {.a = ANSWER_PASS};
+    Message message = {.op = op, .a = subject};
     struct timespec deadline;
-    if (mode != MODE_ON || thread.talking) return pass;
+    if (thread.talking && !thread.in_program) return (Message){.a = ANSWER_PASS}; /* the driver is calling itself */
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += PATIENCE_SECONDS;
-    if (pthread_mutex_timedlock(&channel_lock, &deadline)) {
-        region->header.skipped++;
-        return pass;
-    }
-    int cancellable;
+    if (mode != MODE_ON || thread.talking || pthread_mutex_timedlock(&channel_lock, &deadline)) return skip();
+    int cancellable, in_program = thread.in_program;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
+    char *pending_error = save_dlerror(); /* the driver may load a library to answer the supervisor */
     thread.talking = 1;
+    thread.in_program = 0;
     if (mode != MODE_ON || !converse(&message, caller)) {
-        region->header.skipped++;
+        message = skip();
         mode = MODE_OFF;
-        message = pass;
     }
     thread.talking = 0;
+    thread.in_program = in_program;
     pthread_mutex_unlock(&channel_lock);
+    restore_dlerror(pending_error);
     pthread_setcancelstate(cancellable, NULL);
     return message;
 }

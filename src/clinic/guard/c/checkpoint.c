@@ -12,6 +12,19 @@ int keep_told(const char *text, size_t length) {
     return 1;
 }
 
+static void forget_approvals(void) {
+    pthread_mutex_lock(&table_lock);
+    if (region->header.sequence != tables->forgotten_at) {
+        tables->forgotten_at = region->header.sequence;
+        for (size_t i = 0; i < SHAPES; i++) {
+            STORE(tables->shapes[i][0], 0);
+            STORE(tables->shapes[i][1], 0);
+        }
+        memset(tables->trusted, 0, sizeof tables->trusted);
+    }
+    pthread_mutex_unlock(&table_lock);
+}
+
 /* The answer lasts until the thread's next question. NULL if no supervisor listens. */
 EXPORT const char *clinic_checkpoint(const char *question) {
     if (mode == MODE_OFF || thread.depth || (!thread.ring && !start_thread())) return NULL;
@@ -19,10 +32,6 @@ EXPORT const char *clinic_checkpoint(const char *question) {
     thread.depth++;
     Message verdict = hold(OP_CHECKPOINT, (word)question, CALLER);
     thread.depth--;
-    if (verdict.a & ANSWER_FORGET && region->header.sequence != tables->forgotten_at) {
-        tables->forgotten_at = region->header.sequence;
-        memset(tables->shapes, 0, sizeof tables->shapes);
-        memset(tables->trusted, 0, sizeof tables->trusted);
-    }
+    if (verdict.a & ANSWER_FORGET) forget_approvals();
     return told && *told ? told : NULL;
 }

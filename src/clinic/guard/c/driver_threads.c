@@ -14,6 +14,8 @@
 
 typedef int (*CreateThread)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 
+static _Atomic int has_larger_stacks;
+
 static int is_limited(int resource) {
     struct rlimit limit;
     return getrlimit(resource, &limit) || limit.rlim_cur != RLIM_INFINITY;
@@ -48,16 +50,16 @@ static int create_with_larger_stack(CreateThread create, pthread_t *made, void *
     int error = pthread_attr_getstacksize(&attributes, &size);
     if (!error) error = pthread_attr_setstacksize(&attributes, size + EXTRA_STACK);
     if (!error) error = create(made, &attributes, start, argument);
+    if (!error) has_larger_stacks = 1;
     pthread_attr_destroy(&attributes);
     return error;
 }
 
-static _Atomic(CreateThread) next_create; /* atomic: every thread that sets it sets the same value */
-
-__attribute__((constructor)) static void find_next_create(void) { next_create = next_symbol("pthread_create"); }
-
 EXPORT int pthread_create(pthread_t *made, const pthread_attr_t *attributes, void *(*start)(void *), void *argument) {
-    if (!next_create) find_next_create();
+    CreateThread next_create = NEXT(pthread_create);
     if (!attributes && needs_larger_stack() && !create_with_larger_stack(next_create, made, start, argument)) return 0;
     return next_create(made, attributes, start, argument);
 }
+
+/* The larger stacks would be filled with zeros and locked. So pages are then locked only when they are first used. */
+EXPORT int mlockall(int flags) { return NEXT(mlockall)(flags & MCL_CURRENT && has_larger_stacks ? flags | MCL_ONFAULT : flags); }

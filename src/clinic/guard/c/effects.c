@@ -21,14 +21,16 @@ static void copy_bindings(Slot *clone, const Slot *source) {
     for (word i = 0; i < source->binding_count; i++) {
         const Binding *from = (const Binding *)source->bindings + i;
         Binding *to = from->how ? binding_of(clone, i) : NULL;
-        if (to) *to = (Binding){from->how, from->size, from->value, from->id, .setter.content = from->setter.content};
+        if (!to) continue;
+        set_value(to, from->how, from->size, from->value, from->id);
+        set_setter(&to->setter, from->setter.content, 0, 0, 0, 0);
     }
 }
 
 /* A context keeps its sub-devices usable, however early the program lets go of them. */
 static void pin_devices(const Record *call) {
     word handle;
-    for (word i = 0; i < call->arguments[1] && peek(&handle, (word *)call->arguments[2] + i, 8); i++) {
+    for (word i = 0; i < ARGUMENT(call, num_devices) && peek(&handle, (word *)ARGUMENT(call, devices) + i, 8); i++) {
         Slot *device = find_object(handle);
         if (device && !device->foreign) device->pins = 1;
     }
@@ -50,7 +52,7 @@ static void note_result(const Record *call, word shape) {
     if (shape && function->core && is_interchangeable(function->makes)) object->digest = shape;
     if (function->action == ACTION_CLONE && first) copy_bindings(object, first), object->foreign = first->foreign;
     if (function->action == ACTION_CONTEXT) pin_devices(call);
-    if (function->action == ACTION_BUFFER) object->size = call->arguments[function->count - 3];
+    if (function->action == ACTION_BUFFER) object->size = ARGUMENT(call, size);
     if (call->function == F_clCreateSubBuffer) object->size = call->words[1];
     if (function->makes == KIND_MEMORY) note_new_memory(object, call);
     if (function->makes == KIND_QUEUE) note_new_queue(object, call);
@@ -67,14 +69,15 @@ static void note_found(word handle, int kind) {
     }
 }
 
-static void note_list(const Record *call, word shape, const word *around, int kind, int is_answer) {
+static void note_list(const Record *call, word shape, const word *arguments, int kind, int is_answer) {
     const Function *function = &functions[call->function];
-    word capacity = around[-1], length = 0, handle;
-    if (!around[1]) length = capacity;
-    else if (!peek(&length, (void *)around[1], is_answer ? 8 : 4)) return;
+    word capacity = ARGUMENT(call, output_capacity), length = 0, handle;
+    const void *written = (const void *)ARGUMENT_OF(call->function, arguments, output_length);
+    if (!written) length = capacity;
+    else if (!peek(&length, written, is_answer ? 8 : 4)) return;
     if (length > capacity) length = capacity;
     if (is_answer) length /= 8;
-    for (word i = 0; i < length && peek(&handle, (word *)around[0] + i, 8) && handle; i++) {
+    for (word i = 0; i < length && peek(&handle, (word *)ARGUMENT(call, output) + i, 8) && handle; i++) {
         if (is_answer || (kind != KIND_KERNEL && function->action != ACTION_SUB_DEVICES)) {
             note_found(handle, kind);
             continue;
@@ -84,30 +87,38 @@ static void note_list(const Record *call, word shape, const word *around, int ki
     }
 }
 
+/* From now on the program may know that its commands have ended. */
+static void note_end_of_wait(int is_sync) {
+    word sequence = region->header.sequence;
+    STORE(region->header.last_wait, sequence);
+    if (is_sync) STORE(region->header.last_sync, sequence);
+}
+
 static void note_outputs(const Record *call, word shape, const word *arguments, Past past) {
     const Function *function = &functions[call->function];
     Slot *first = object_by_id(call->ids[0]);
-    for (int i = 0; i < function->count; i++) {
-        const Parameter *parameter = &function->parameters[i];
-        word handle;
-        if (!arguments[i]) continue;
-        if (parameter->role == ROLE_BLOCKING) region->header.last_sync = region->header.last_wait = region->header.sequence;
-        if (parameter->role == ROLE_BLOCKING && first) first->drained = call->sequence;
-        if (parameter->role == ROLE_NEW_HANDLES && !call->stopped)
-            note_list(call, shape, arguments + i, parameter->kind, 0);
-        if (parameter->role == ROLE_ANSWER && kind_of_answer(arguments[i - 2]))
-            note_list(call, shape, arguments + i, kind_of_answer(arguments[i - 2]), 1);
-        if (parameter->role == ROLE_NEW_EVENT && peek(&handle, (void *)arguments[i], 8) && handle) {
-            Slot *event = add_object(handle, KIND_EVENT, first, call);
-            if (event) event->digest = mix(KIND_EVENT, first ? first->digest : 0), event->blocker = call->blocker;
-            if (event) event->past = past;
-        }
+    word handle;
+    if (blocks(call)) {
+        note_end_of_wait(1);
+        if (first) first->drained = call->sequence;
+    }
+    if (ARGUMENT(call, output)) {
+        const Parameter *output = &function->parameters[POSITION(call->function, output)];
+        int is_answer = output->role == ROLE_ANSWER;
+        int kind = is_answer ? kind_of_answer(ARGUMENT(call, param_name)) : output->kind;
+        if (is_answer ? kind != KIND_NONE : !call->stopped) note_list(call, shape, arguments, kind, is_answer);
+    }
+    if (ARGUMENT(call, new_event) && peek(&handle, (void *)ARGUMENT(call, new_event), 8) && handle) {
+        Slot *event = add_object(handle, KIND_EVENT, first, call);
+        if (!event) return;
+        STORE(event->digest, mix(KIND_EVENT, first ? first->digest : 0));
+        event->blocker = call->blocker;
+        event->past = past;
     }
 }
 
 static void note_action(const Record *call) {
     Slot *first = object_by_id(call->ids[0]), *second = object_by_id(call->ids[1]);
-    const word *arguments = call->arguments;
     Binding *binding;
     if (!first) return;
     switch (functions[call->function].action) {
@@ -116,17 +127,21 @@ static void note_action(const Record *call) {
         settle(first);
         break;
     case ACTION_BIND:
-        if (binding_of(first, arguments[1])) set_binding(first, call);
+        binding = binding_of(first, ARGUMENT(call, arg_index));
+        if (binding) set_binding(first, binding, call, ARGUMENT(call, arg_size), ARGUMENT(call, arg_value));
         break;
     case ACTION_BIND_POINTER:
-        binding = binding_of(first, arguments[1]);
-        if (binding) *binding = (Binding){.how = BOUND_POINTER, .size = sizeof(word), .value = arguments[2]};
+        binding = binding_of(first, ARGUMENT(call, arg_index));
+        if (!binding) break;
+        set_value(binding, BOUND_POINTER, sizeof(word), ARGUMENT(call, arg_value), 0);
+        set_setter(&binding->setter, 0, 0, 0, 0, 0);
+        set_setter(&binding->displaced, 0, 0, 0, 0, 0);
         break;
     case ACTION_MAP:
         if (second && second->state != STATE_DEAD) add_mapping(second, call);
         break;
     case ACTION_UNMAP:
-        if (second) remove_mapping(second, arguments[2]);
+        if (second) remove_mapping(second, ARGUMENT(call, mapped_ptr));
         break;
     case ACTION_FINISH: first->drained = call->sequence; break;
     }
@@ -141,9 +156,11 @@ void after_driver(Record *call, word shape, const word *arguments) {
     if (function->makes == KIND_MEMORY && !call->result) header->failed_creations++;
     if (first && (function->action == ACTION_BUILD || (function->action == ACTION_SIGNAL && !call->status)))
         first->digest = mix(first->digest, ++first->changes);
-    if (function->traits & TRAIT_WAITING) header->last_wait = header->sequence, note_wait(call);
-    if ((function->traits & TRAIT_WAITING && function->action != ACTION_RELEASE) || function->action == ACTION_ON_EVENT)
-        header->last_sync = header->sequence;
+    if (function->traits & TRAIT_WAITING) {
+        note_end_of_wait(function->action != ACTION_RELEASE);
+        note_wait(call);
+    }
+    if (function->action == ACTION_ON_EVENT) header->last_sync = header->sequence;
     if (function->action == ACTION_LAUNCH) thread.launches++;
     if (call->status) return;
     Past past = {0};
@@ -153,6 +170,9 @@ void after_driver(Record *call, word shape, const word *arguments) {
     note_waiting(call);
     note_outputs(call, shape, arguments, past);
     note_action(call);
-    if (function->traits & TRAIT_WORK) header->last_work = call->sequence;
-    if (function->traits & TRAIT_COMMAND) region->commands[header->commands++ % COMMANDS] = *call;
+    if (function->traits & TRAIT_WORK) STORE(header->last_work, call->sequence);
+    if (function->traits & TRAIT_COMMAND) {
+        region->commands[header->commands % COMMANDS] = *call;
+        STORE(header->commands, header->commands + 1);
+    }
 }

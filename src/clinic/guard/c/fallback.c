@@ -62,7 +62,6 @@ static void *displaced_loader(void) {
         if (strcmp(folder->dls_name, fallback_loader)) loader = dlopen(path, RTLD_LAZY);
     }
     free(folders);
-    dlerror();
     return loader;
 }
 
@@ -72,7 +71,9 @@ static Real loaders_function(unsigned function) {
     Real real = real_function(function, routing.caller);
     routing.is_asking_loader--;
     if (real && fallback_loader && !strncmp(library_of(real), fallback_loader, strlen(fallback_loader))) {
+        char *pending_error = save_dlerror();
         Real own = (Real)routing.find_symbol(displaced_loader(), functions[function].name);
+        restore_dlerror(pending_error);
         if (own) return own;
     }
     return real;
@@ -101,7 +102,7 @@ static word embedded_platform(void) {
     word platform = known;
     if (platform) return platform;
     Real address_of = (Real)routing.find_symbol(dlopen(fallback_driver, RTLD_LAZY), "clGetExtensionFunctionAddress");
-    dlerror();
+    restore_dlerror(NULL);
     if (!address_of) return 0;
     correct_embedded_cpu((void *)address_of);
     Real list_platforms = (Real)invoke(address_of, (word[MAX_ARGUMENTS]){(word) "clIcdGetPlatformIDsKHR"});

@@ -5,18 +5,11 @@
 #include "drivers.h"
 #include "guard.h"
 
-Real reals[FUNCTION_COUNT];
-static void *loader; /* the last library that was seen to have OpenCL functions outside the global scope */
+_Atomic(Real) reals[FUNCTION_COUNT];
+static _Atomic(void *) loader; /* the last library that was seen to have OpenCL functions outside the global scope */
 
-static void *(*real_dlsym(void))(void *, const char *) {
-    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17", "GLIBC_2.27"};
-    static void *real;
-    for (size_t i = 0; !real && i < LENGTH(versions); i++) real = dlvsym(RTLD_NEXT, "dlsym", versions[i]);
-    return real;
-}
-
-void *next_symbol(const char *name) {
-    void *volatile symbol = real_dlsym()(RTLD_NEXT, name); /* no tail call: "next" must mean "after the guard" */
+UNSANITIZED void *next_symbol(const char *name) {
+    void *volatile symbol = NEXT(dlsym)(RTLD_NEXT, name); /* no tail call: "next" must mean "after the guard" */
     return symbol;
 }
 
@@ -37,19 +30,20 @@ static void *library_at(const void *address) {
 }
 
 static void *symbol_in(void *library, const char *name) {
-    void *symbol = library ? real_dlsym()(library, name) : NULL;
+    void *symbol = library ? NEXT(dlsym)(library, name) : NULL;
     return symbol && !is_ours(symbol) ? symbol : NULL;
 }
 
 /* Looks where the dynamic linker would have: the global scope, then the caller's own dependencies, which is where
  * PyOpenCL's wheel keeps its loader. */
 static Real resolve(const char *name, word caller) {
+    char *pending_error = save_dlerror();
     void *symbol = next_symbol(name);
     if (!symbol) symbol = symbol_in(library_at((void *)caller), name);
     if (!symbol) symbol = symbol_in(loader, name);
     if (!symbol) symbol = symbol_in(dlopen("libOpenCL.so.1", RTLD_LAZY), name);
     if (symbol) loader = library_at(symbol);
-    dlerror();
+    restore_dlerror(pending_error);
     return (Real)symbol;
 }
 
@@ -71,7 +65,10 @@ Real drivers_own(unsigned function, word handle, word caller) {
     word table, neighbour;
     if (!is_ours((void *)caller) && !is_loader((void *)caller)) return NULL;
     if (!peek(&table, (void *)handle, 8) || !peek(&neighbour, (word *)table + 1, 8)) return NULL;
-    return (Real)symbol_in(library_at((void *)neighbour), functions[function].name);
+    char *pending_error = save_dlerror();
+    Real own = (Real)symbol_in(library_at((void *)neighbour), functions[function].name);
+    restore_dlerror(pending_error);
+    return own;
 }
 
 static int function_named(const char *name) {
@@ -80,7 +77,8 @@ static int function_named(const char *name) {
     return -1;
 }
 
-/* An extension function has another address on each platform, so each address gets an entry point from this pool. */
+/* An extension function has another address on each platform, so each address gets an entry point from this pool.
+ * An element is written once, under the table lock, before its entry point is handed out. */
 static struct { unsigned function; Real real; } lent[128];
 
 static word lent_call(unsigned index, word *arguments, word caller) {
@@ -107,7 +105,7 @@ static word lend_entry(unsigned function, Real real) {
     size_t i = 0;
     pthread_mutex_lock(&table_lock);
     while (i < LENGTH(lent) && lent[i].real && (lent[i].real != real || lent[i].function != function)) i++;
-    if (i < LENGTH(lent)) lent[i].function = function, lent[i].real = real;
+    if (i < LENGTH(lent) && !lent[i].real) lent[i].function = function, lent[i].real = real;
     pthread_mutex_unlock(&table_lock);
     return i < LENGTH(lent) ? (word)entries[i] : 0;
 }
@@ -129,9 +127,11 @@ word wrap_extension(const char *name, word address) {
     return entry ? entry : address;
 }
 
-static __attribute__((noinline)) void *look_up(void *library, const char *name, unsigned function, const void *caller) {
-    int from_loader = thread.depth || is_loader(caller);
-    void *symbol = real_dlsym()(library, name);
+/* `dlsym` for the name of an OpenCL function. */
+static void *look_up(void *library, const char *name) {
+    unsigned function = function_named(name);
+    int from_loader = thread.depth || is_loader((void *)CALLER);
+    void *symbol = NEXT(dlsym)(library, name);
     if (symbol && is_ours(symbol)) {
         /* A program that tests whether OpenCL is loaded must not be told so just because the guard is. */
         void *next = next_symbol(name);
@@ -139,16 +139,42 @@ static __attribute__((noinline)) void *look_up(void *library, const char *name, 
     }
     if (symbol && function == F_clGetExtensionFunctionAddress) correct_embedded_cpu(symbol); /* a driver is opened */
     if (!symbol || from_loader) return symbol; /* the loader is asking a driver */
-    void *self = library_at((void *)look_up), *ours = self ? real_dlsym()(self, name) : NULL;
+    void *self = library_at((void *)look_up), *ours = self ? NEXT(dlsym)(self, name) : NULL;
     loader = library_at(symbol);
     if (!reals[function]) reals[function] = (Real)symbol;
     if (!ours) ours = (void *)lend_entry(function, (Real)symbol);
-    dlerror();
+    restore_dlerror(NULL);
     return ours ? ours : symbol;
 }
 
-EXPORT void *dlsym(void *library, const char *name) {
-    int function = name[0] == 'c' && name[1] == 'l' && library != RTLD_NEXT ? function_named(name) : -1;
-    if (function >= 0) return look_up(library, name, function, __builtin_return_address(0));
-    return real_dlsym()(library, name); /* a tail call, so that RTLD_NEXT still starts from the real caller */
+/* The function that answers a call of `dlsym`. */
+UNSANITIZED __attribute__((used)) __typeof__(&dlsym) choose_dlsym(void *library, const char *name) {
+    int is_opencl = name[0] == 'c' && name[1] == 'l' && library != RTLD_NEXT && function_named(name) >= 0;
+    return is_opencl ? look_up : NEXT(dlsym);
 }
+
+/* The C library's `dlsym` takes its scope, and the meaning of RTLD_NEXT, from its return address. So the guard's must
+ * jump to it, which C cannot promise. */
+#define ASSEMBLY(name, body)                                                                                           \
+    __asm__(".pushsection .text\n.p2align 4\n.globl " name "\n.type " name ", %function\n" name ":\n.cfi_startproc\n" body \
+            ".cfi_endproc\n.size " name ", . - " name "\n.popsection")
+#if defined(__x86_64__)
+ASSEMBLY("dlsym", "endbr64\n"
+                  "sub $24, %rsp\n.cfi_adjust_cfa_offset 24\n"
+                  "mov %rdi, (%rsp)\nmov %rsi, 8(%rsp)\n"
+                  "call choose_dlsym\n"
+                  "mov (%rsp), %rdi\nmov 8(%rsp), %rsi\n"
+                  "add $24, %rsp\n.cfi_adjust_cfa_offset -24\n"
+                  "jmp *%rax\n");
+#elif defined(__aarch64__)
+ASSEMBLY("dlsym", "hint 34\n" /* bti c */
+                  "stp x29, x30, [sp, -32]!\n.cfi_adjust_cfa_offset 32\n.cfi_rel_offset x30, 8\n"
+                  "stp x0, x1, [sp, 16]\n"
+                  "bl choose_dlsym\n"
+                  "mov x16, x0\n"
+                  "ldp x0, x1, [sp, 16]\n"
+                  "ldp x29, x30, [sp], 32\n.cfi_adjust_cfa_offset -32\n.cfi_restore x30\n"
+                  "br x16\n");
+#else
+EXPORT __attribute__((optimize("O2"))) void *dlsym(void *library, const char *name) { return choose_dlsym(library, name)(library, name); }
+#endif

@@ -1,6 +1,5 @@
 /* What is known of the host memory that calls are given, and of what memory objects hold. */
 #include <errno.h>
-#include <string.h>
 
 #include "guard.h"
 
@@ -10,19 +9,20 @@
 /* Notes the heap block behind a call's host pointer, and gives what of that belongs in its shape. */
 word host_memory_token(Record *call) {
     const Function *function = &functions[call->function];
-    int at = function->host, is_answer = function->parameters[at].role == ROLE_ANSWER;
-    word pointer = at ? call->arguments[at] : 0;
+    int is_answer = function->parameters[function->host].role == ROLE_ANSWER;
+    word pointer = function->host ? call->arguments[function->host] : 0;
     uint32_t upper = 0;
     Block block;
     call->block_start = call->block_size = call->room = 0;
-    if (!pointer) return 0;
-    if (is_answer && call->arguments[at - 1] <= 8) /* is a variable that may be too wide zero already? */
-        return call->arguments[at - 1] == 8 && peek(&upper, (char *)pointer + 4, 4) && upper;
+    if (!pointer || has_vendor_flags(call)) return 0;
+    word size = host_size(call);
+    if (is_answer && size <= 8) /* is a variable that may be too wide zero already? */
+        return size == 8 && read_safely(&upper, pointer + 4, 4) && upper;
     if (!block_at(pointer, &block)) return 0;
     call->block_start = block.start, call->block_size = block.size;
     call->room = block.start + block.size + block.slack - pointer;
     int has_size = is_answer || function->action == ACTION_TRANSFER || function->action == ACTION_BUFFER;
-    return !has_size || call->arguments[at - 1] > call->room ? 2 * call->room : 0;
+    return !has_size || size > call->room ? 2 * call->room : 0;
 }
 
 static void look_for_addresses(Slot *memory, word pointer, word size) {
@@ -30,7 +30,7 @@ static void look_for_addresses(Slot *memory, word pointer, word size) {
     word stack = (word)__builtin_frame_address(0);
     Block block;
     memory->marks &= ~MARK_ADDRESSES;
-    for (word i = peek(content, (void *)pointer, 8 * count) ? 0 : count; i < count; i++) {
+    for (word i = read_safely(content, pointer, 8 * count) ? 0 : count; i < count; i++) {
         if (content[i] >> 47 || content[i] < 1 << 22) continue;
         if ((content[i] - stack > 1 << 20 || area_at(content[i])) && !block_at(content[i], &block)) continue;
         memory->marks |= MARK_ADDRESSES;
@@ -40,16 +40,19 @@ static void look_for_addresses(Slot *memory, word pointer, word size) {
 }
 
 /* A heap block, a mapping or shared virtual memory. */
-static Block *lendable_at(word address) {
-    Block copy, *block = block_at(address, &copy);
+static SharedBlock *lendable_at(word address) {
+    Block copy;
+    SharedBlock *block = block_at(address, &copy);
     return block ? block : area_at(address);
 }
 
 static void lend(word address, const Record *call) {
-    Block *block = address ? lendable_at(address) : NULL;
+    SharedBlock *block = address ? lendable_at(address) : NULL;
     if (!block) return;
-    block->lent_at = call->sequence, block->lent_by = call->function;
-    block->site = call->site, block->script = call->script;
+    STORE(block->lent_by, call->function);
+    STORE(block->site, call->site);
+    STORE(block->script, call->script);
+    STORE(block->lent_at, call->sequence);
 }
 
 static void note_upload(Slot *memory, const Record *call, word pointer, word size) {
@@ -61,16 +64,25 @@ static void note_upload(Slot *memory, const Record *call, word pointer, word siz
 void note_new_memory(Slot *memory, const Record *call) {
     const Function *function = &functions[call->function];
     Slot *parent = object_by_id(memory->parent);
-    if (parent && parent->kind == KIND_MEMORY) parent->marks &= ~FRESH, parent->content = 0; /* it may be written through this */
+    if (parent && parent->kind == KIND_MEMORY) { /* it may be written through this */
+        parent->marks &= ~FRESH;
+        parent->content = 0;
+    }
     if (!function->host || !function->core) return;
-    word pointer = call->arguments[function->host], flags = call->arguments[1 + (function->parameters[1].role == ROLE_PROPERTIES)];
-    Block *block = flags & CL_MEM_USE_HOST_PTR ? lendable_at(pointer) : NULL;
+    word pointer = ARGUMENT(call, host_ptr), flags = ARGUMENT(call, flags);
+    int is_data = !has_vendor_flags(call);
+    SharedBlock *block = is_data && flags & CL_MEM_USE_HOST_PTR ? lendable_at(pointer) : NULL;
     if (block) block->borrower = memory->id;
-    if (flags & CL_MEM_USE_HOST_PTR && !call->was_held) region->header.unseen_fills = 1;
+    if (flags & CL_MEM_USE_HOST_PTR && (!call->was_held || !is_data)) region->header.unseen_fills = 1;
     if (function->action != ACTION_BUFFER) return;
     memory->marks = (pointer ? 0 : MARK_UNWRITTEN) | (flags & CL_MEM_READ_ONLY ? MARK_READ_ONLY : 0) | (memory->size % 16 ? MARK_RAGGED : 0);
     if (flags & CL_MEM_WRITE_ONLY) memory->marks |= MARK_WRITE_ONLY;
-    if (pointer) note_upload(memory, call, pointer, memory->size);
+    if (pointer && is_data) note_upload(memory, call, pointer, memory->size);
+}
+
+/* Marks are atomic, so they are changed only if they have to be. */
+static void note_written(Slot *memory) {
+    if (memory->marks & FRESH) memory->marks &= ~FRESH;
 }
 
 /* Any command that is given a buffer may write it, and is taken to. */
@@ -81,18 +93,22 @@ void note_command(const Record *call) {
     for (word i = 0; second && second->kind == KIND_KERNEL && i < second->binding_count; i++) {
         const Binding *binding = (const Binding *)second->bindings + i;
         Slot *bound = object_by_id(binding->id);
-        if (bound) bound->marks &= ~FRESH;
+        if (bound) note_written(bound);
         if (bound && !(bound->marks & MARK_READ_ONLY)) bound->content = 0;
         if (binding->how == BOUND_POINTER) lend(binding->value, call);
     }
-    if (second) second->marks &= ~FRESH;
+    if (second) note_written(second);
     if (second && (third || is_fetch)) second->fetched = call->sequence;
     if (second && !third && !(is_fetch && function->host)) second->content = 0;
-    if (third) third->marks &= ~FRESH, third->content = 0;
+    if (third) note_written(third), third->content = 0;
     if (!function->core || call->function == F_clEnqueueNativeKernel) region->header.unseen_writes = 1;
-    if (call->function == F_clEnqueueWriteBuffer && second && !call->arguments[3]) {
-        note_upload(second, call, call->arguments[5], call->arguments[4]);
-        if (was_unwritten && call->arguments[4] < second->size) second->marks |= MARK_PARTLY_WRITTEN, second->written = call->arguments[4];
+    if (call->function == F_clEnqueueWriteBuffer && second && !ARGUMENT(call, offset)) {
+        word size = ARGUMENT(call, size);
+        note_upload(second, call, ARGUMENT(call, ptr), size);
+        if (was_unwritten && size < second->size) {
+            second->marks |= MARK_PARTLY_WRITTEN;
+            second->written = size;
+        }
     }
     if (!function->host || blocks(call)) return;
     lend(call->arguments[function->host], call);
@@ -102,35 +118,68 @@ void note_command(const Record *call) {
 /* A call about shared virtual memory. On some devices that is all of the host's. */
 void note_sharing(const Record *call) {
     region->header.unseen_fills = 1;
-    if (call->function == F_clEnqueueSVMMemFill) lend(call->arguments[1], call);
-    if (call->function == F_clEnqueueSVMMemcpy && !blocks(call)) lend(call->arguments[2], call), lend(call->arguments[3], call);
+    if (call->function == F_clEnqueueSVMMemFill) lend(ARGUMENT(call, svm_ptr), call);
+    if (call->function == F_clEnqueueSVMMemcpy && !blocks(call)) {
+        lend(ARGUMENT(call, dst_ptr), call);
+        lend(ARGUMENT(call, src_ptr), call);
+    }
     note_svm(call);
 }
 
 /* A command counts as running until the program has waited for anything at all, or asked about any event. */
 static int is_running(word sequence) { return sequence > region->header.last_wait && sequence <= region->header.sequence; }
 
-void lent_block_freed(const Block *block, word caller) {
-    if (mode != MODE_ON || !thread.ring || thread.talking) return;
-    Slot *borrower = object_by_id(block->borrower);
+/* Fills in the command that still needs a block, if there is one, and says whether freeing the block matters. */
+static int is_needed(const Block *block, Record *command) {
+    const Slot *borrower = object_by_id(block->borrower);
     Access use = {.sequence = block->lent_at, .function = block->lent_by, .site = block->site, .script = block->script};
     int is_borrowed = !is_running(use.sequence) && borrower;
     if (is_borrowed && !(borrower->marks & MARK_WATCHED)) use = borrower->accesses[0];
-    int is_in_use = is_running(use.sequence);
-    if (!is_in_use && (!borrower || borrower->state != STATE_LIVE)) return;
+    if (!is_running(use.sequence)) return borrower && borrower->state == STATE_LIVE;
+    *command = (Record){.sequence = use.sequence, .function = use.function, .site = use.site, .script = use.script,
+                        .thread = thread.number, .block_size = block->size, .ids = {is_borrowed ? borrower->id : 0}};
+    return 1;
+}
+
+static int has_same_places(const Record *a, const Record *b) {
+    return a->site == b->site && a->script == b->script && a->other_site == b->other_site && a->other_script == b->other_script;
+}
+
+/* The supervisor reads these before it answers the next call, and when the process has ended. */
+static void add_free(const Record *command) {
+    Free *entry = region->frees, *end = region->frees + FREES;
+    while (entry < end && !(entry->times && has_same_places(&entry->command, command))) entry++;
+    if (entry == end) {
+        entry = &region->frees[tables->frees_added++ % FREES];
+        entry->times = 0;
+        entry->command = *command;
+    }
+    entry->times++;
+    region->header.frees++;
+}
+
+/* The caller of `free` or `munmap` may hold any lock. So this waits for neither the supervisor, the loader nor the GIL. */
+void lent_block_freed(const Block *block, word caller) {
+    if (mode != MODE_ON || !thread.ring || thread.talking) return;
+    Record command = {0};
     int saved_errno = errno;
     thread.depth++;
-    uint32_t site = native_site(caller), script = python_site();
-    if (is_in_use) {
-        Record *event = next_record(use.function);
-        event->site = use.site, event->script = use.script, event->block_size = block->size;
-        event->other_site = site, event->other_script = script;
-        event->ids[0] = is_borrowed ? borrower->id : 0;
-        memset(event->arguments, 0, sizeof event->arguments);
-        hold(OP_FREED, (char *)event - (char *)region, caller);
-    } else {
-        borrower->freed_site = site, borrower->freed_script = script;
-        borrower->marks |= MARK_FREED;
+    pthread_mutex_lock(&table_lock);
+    int matters = is_needed(block, &command);
+    pthread_mutex_unlock(&table_lock);
+    if (matters) {
+        command.other_site = native_site(caller);
+        command.other_script = python_site_if_gil_is_held();
+        pthread_mutex_lock(&table_lock);
+        Slot *borrower = object_by_id(block->borrower);
+        if (command.sequence) {
+            add_free(&command);
+        } else if (borrower) {
+            borrower->freed_site = command.other_site;
+            borrower->freed_script = command.other_script;
+            borrower->marks |= MARK_FREED;
+        }
+        pthread_mutex_unlock(&table_lock);
     }
     thread.depth--;
     errno = saved_errno;

@@ -4,10 +4,10 @@
 #include "guard.h"
 
 void note_new_queue(Slot *queue, const Record *call) {
-    word flags = call->function == F_clCreateCommandQueue ? call->arguments[2] : 0, pair[2];
-    const word *list = call->function == F_clCreateCommandQueueWithProperties ? (const word *)call->arguments[2] : NULL;
-    for (; list && peek(pair, list, sizeof pair) && pair[0]; list += 2)
-        if (pair[0] == CL_QUEUE_PROPERTIES) flags = pair[1];
+    word flags = call->function == F_clCreateCommandQueue ? ARGUMENT(call, properties) : 0, name;
+    const word *list = call->function == F_clCreateCommandQueueWithProperties ? (const word *)ARGUMENT(call, properties) : NULL;
+    for (; list && peek(&name, list, sizeof name) && name; list += 2)
+        if (name == CL_QUEUE_PROPERTIES) peek(&flags, list + 1, sizeof flags);
     queue->is_out_of_order = flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
     tables->queues += 1 + queue->is_out_of_order;
 }
@@ -35,9 +35,8 @@ static Past past_of_event(const Slot *event) {
 
 static Past past_of_list(const Record *call) {
     Past past = {0};
-    int at = list_position(&functions[call->function]);
-    for (word i = 0; at > 0 && call->arguments[at] && i < call->arguments[at - 1] && !past.is_gated; i++)
-        past = joined(past, past_of_event(listed_event(call, at, i)));
+    for (word i = 0; i < count_listed_events(call) && !past.is_gated; i++)
+        past = joined(past, past_of_event(listed_event(call, i)));
     return past;
 }
 
@@ -48,7 +47,7 @@ static int is_barrier(const Record *call) {
 /* What has ended when a command starts. */
 static Past past_of_command(const Record *call, const Slot *queue) {
     int is_marker = call->function == F_clEnqueueMarker || call->function == F_clEnqueueMarkerWithWaitList;
-    int takes_all = (is_marker || is_barrier(call)) && (functions[call->function].count < 3 || !call->arguments[1]);
+    int takes_all = (is_marker || is_barrier(call)) && !ARGUMENT(call, wait_count);
     Past past = joined(joined(tables->ended, takes_all ? queue->enqueued : queue->past), past_of_list(call));
     past.is_gated |= call->blocker || queue->foreign;
     return past;
@@ -72,18 +71,25 @@ static word count_buffers(const Slot *second) { return !second ? 0 : second->kin
 
 /* Gives one of a command's buffers, and fills in how it is used. Of a box or an image's part, the size is not known. */
 static Slot *buffer_of(const Record *call, Slot *second, word index, Access *access) {
-    const word *a = call->arguments;
     int is_launch = second->kind == KIND_KERNEL;
     Slot *buffer = is_launch ? object_by_id(((const Binding *)second->bindings)[index].id) : index ? object_by_id(call->ids[2]) : second;
     if (!buffer || buffer->kind != KIND_MEMORY || call->function == F_clEnqueueUnmapMemObject) return NULL;
     *access = (Access){.sequence = call->sequence, .queue = call->ids[0], .function = call->function, .site = call->site, .script = call->script};
     if (is_launch) access->kernel = second->id, access->offset = index, access->size = !(call->words[0] | call->words[1] | call->words[2]);
     switch (call->function) {
-    case F_clEnqueueWriteBuffer: access->writes = 1; /* fall through */
-    case F_clEnqueueReadBuffer: access->offset = a[3], access->size = a[4]; break;
-    case F_clEnqueueFillBuffer: access->writes = 1, access->offset = a[4], access->size = a[5]; break;
-    case F_clEnqueueMapBuffer: access->offset = a[4], access->size = a[3] & CL_MAP_READ ? a[5] : 0; break;
-    case F_clEnqueueCopyBuffer: access->writes = index, access->offset = a[3 + index], access->size = a[5]; break;
+    case F_clEnqueueWriteBuffer:
+    case F_clEnqueueFillBuffer: access->writes = 1; /* fall through */
+    case F_clEnqueueReadBuffer:
+    case F_clEnqueueMapBuffer:
+        access->offset = ARGUMENT(call, offset);
+        access->size = ARGUMENT(call, size);
+        if (call->function == F_clEnqueueMapBuffer && !(ARGUMENT(call, map_flags) & CL_MAP_READ)) access->size = 0;
+        break;
+    case F_clEnqueueCopyBuffer:
+        access->writes = index;
+        access->offset = index ? ARGUMENT(call, dst_offset) : ARGUMENT(call, src_offset);
+        access->size = ARGUMENT(call, size);
+        break;
     }
     return buffer;
 }

@@ -1,113 +1,101 @@
 /* The guard's life in a process: it sleeps until the first OpenCL call, and starts afresh after a fork. */
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "guard.h"
 
-#define SIGNAL_STACK (256 << 10)
-#define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-
-int mode;
-Region *region;
-Tables *tables;
+_Atomic int mode;
 pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 __thread Thread thread;
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_key_t thread_key;
-static int was_used; /* OpenCL, by a process that this one was forked from */
+static pthread_key_t thread_key; /* constant after the start */
+static int is_hooked;            /* under the start lock */
+static int was_used;             /* under the start lock: OpenCL, by a process that this one was forked from */
 
-/* Replaces `old` in place if there is one, so that pointers into it stay harmless. */
-static void *map(void *old, size_t size, int flags, int file) {
-    void *memory = mmap(old, size, PROT_READ | PROT_WRITE, flags | (old ? MAP_FIXED : 0), file, 0);
-    if (memory == MAP_FAILED) return old;
-    madvise(memory, size, MADV_DONTDUMP);
-    madvise(memory, size, MADV_NOHUGEPAGE);
-    return memory;
-}
-
+/* The child has only this thread, so it needs no lock. */
 static void after_fork(void) {
     was_used |= region->header.sequence != 0;
     table_lock = start_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    map(region, sizeof *region + trace_size(), PRIVATE, -1);
-    map(tables, sizeof *tables, PRIVATE, -1);
+    mode = MODE_UNSTARTED;
+    drop_shared_file_after_fork();
     drop_channel_after_fork();
     own_signals_after_fork();
-    thread.ring = NULL, thread.moment = NULL;
-    mode = MODE_UNSTARTED;
-}
-
-static void at_exit(int status, void *unused) {
-    (void)unused;
-    Ending *ending = &region->header.ending;
-    ending->exited = 1;
-    ending->status = status & 0xff;
-    if (!ending->status) ending->signal = 0; /* a handler has jumped out of it, and all is well */
-    if (mode != MODE_ON || ending->signal) return;
-    ending->thread = thread.ring ? (int)((thread.ring - region->rings) / RING) : -1;
-    ending->site = final_site();
+    forget_ending_after_fork();
+    thread.ring = NULL;
+    thread.moment = NULL;
+    thread.number = 0;
 }
 
 static void end_thread(void *unused) {
     (void)unused;
-    stack_t current, none = {.ss_flags = SS_DISABLE};
-    if (thread.signal_stack) {
-        if (!sigaltstack(NULL, &current) && current.ss_sp == thread.signal_stack) sigaltstack(&none, NULL);
-        munmap(thread.signal_stack, SIGNAL_STACK);
-    }
-    if (thread.ring) __atomic_store_n(&tables->rings_taken[(thread.ring - region->rings) / RING], 0, __ATOMIC_RELEASE);
+    free_signal_stack();
+    pthread_mutex_lock(&start_lock);
+    if (thread.ring) tables->rings_taken[thread.ring_number] = 0;
+    pthread_mutex_unlock(&start_lock);
     thread = (Thread){0};
 }
 
-static int start_process(void) {
-    static int hooked;
-    if (!getenv(SOCKET_VARIABLE)) return MODE_OFF;
-    int memory = memfd_create("clinic", MFD_CLOEXEC);
-    if (memory < 0) return MODE_OFF;
-    size_t size = sizeof *region + trace_size();
-    if (!ftruncate(memory, size)) region = map(region, size, MAP_SHARED, memory);
-    tables = map(tables, sizeof *tables, PRIVATE, -1);
-    int connected = region && tables && open_channel(memory);
-    close(memory);
-    if (!connected) return MODE_OFF;
+/* Gives an `OBSTACLE_`, or 0. */
+static int attach(void) {
+    const char *traced = getenv(TRACE_VARIABLE);
+    word moments = traced ? strtoul(traced, NULL, 10) : 0;
+    int obstacle = open_channel();
+    if (!obstacle) obstacle = create_shared_file(moments);
+    if (obstacle) return obstacle;
     region->header.is_forked = was_used;
-    start_trace();
-    if (!hooked++) {
+    if (moments) tables->detours |= DETOUR_TRACE;
+    return send_shared_file(shared_file_descriptor()) ? 0 : OBSTACLE_SOCKET;
+}
+
+static int start_process(void) {
+    const char *socket_path = getenv(SOCKET_VARIABLE);
+    if (!socket_path || !*socket_path) return MODE_OFF;
+    int obstacle = attach();
+    if (obstacle) {
+        close_channel();
+        close_shared_file();
+        report_unattached(obstacle);
+        return MODE_OFF;
+    }
+    if (!is_hooked) {
+        is_hooked = 1;
+        find_executable();
         pthread_key_create(&thread_key, end_thread);
         pthread_atfork(NULL, NULL, after_fork);
-        on_exit(at_exit, NULL);
+        on_exit(note_exit, NULL);
         watch_signals();
     }
     return MODE_ON;
 }
 
-/* A compiler that overflows the stack should still leave a trace. */
-static void add_signal_stack(void) {
-    stack_t stack;
-    if (sigaltstack(NULL, &stack) || !(stack.ss_flags & SS_DISABLE)) return;
-    if (!thread.signal_stack) thread.signal_stack = map(NULL, SIGNAL_STACK, PRIVATE, -1);
-    if (thread.signal_stack) sigaltstack(&(stack_t){.ss_sp = thread.signal_stack, .ss_size = SIGNAL_STACK}, NULL);
+static void take_ring(void) {
+    uint8_t *vacant = memchr(tables->rings_taken, 0, MAX_THREADS);
+    uint32_t number = vacant ? vacant - tables->rings_taken : MAX_THREADS;
+    Record *ring = item_at(PART_RINGS, number);
+    if (!ring) return;
+    *vacant = 1;
+    if (number >= region->header.threads) region->header.threads = number + 1;
+    for (unsigned i = 0; i < RING; i++) /* left by a thread that was cancelled inside a call */
+        if (ring[i].phase != PHASE_RETURNED) ring[i].phase = PHASE_UNUSED;
+    thread.number = gettid();
+    thread.ring_number = number;
+    thread.ring = ring;
 }
 
 /* Gives the calling thread a ring, and says whether its calls can be checked. */
 int start_thread(void) {
+    int cancellable;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellable);
     pthread_mutex_lock(&start_lock);
     if (mode == MODE_UNSTARTED) mode = start_process();
-    uint8_t *vacant = mode == MODE_ON ? memchr(tables->rings_taken, 0, MAX_THREADS) : NULL;
-    if (vacant) {
-        uint32_t index = vacant - tables->rings_taken;
-        *vacant = 1;
-        if (index >= region->header.threads) region->header.threads = index + 1;
-        thread.number = gettid();
-        thread.ring = &region->rings[index * RING];
-        for (unsigned i = 0; i < RING; i++) /* left by a thread that was cancelled inside a call */
-            if (thread.ring[i].phase != PHASE_RETURNED) thread.ring[i].phase = PHASE_UNUSED;
+    if (mode == MODE_ON) take_ring();
+    pthread_mutex_unlock(&start_lock);
+    if (thread.ring) {
         pthread_setspecific(thread_key, &thread);
         add_signal_stack();
     }
-    pthread_mutex_unlock(&start_lock);
-    return vacant != NULL;
+    pthread_setcancelstate(cancellable, NULL);
+    return thread.ring != NULL;
 }

@@ -1,4 +1,5 @@
 /* For `--trace`: the times of commands. The guard holds each one's event until the program's thread can read them. */
+#include <errno.h>
 #include <string.h>
 
 #include "guard.h"
@@ -15,12 +16,13 @@ static int32_t call_own(unsigned function, word caller, word a, word b, word c, 
 static void on_end(word event, int32_t status, Moment *moment) {
     (void)event;
     moment->outcome = status;
-    __sync_bool_compare_and_swap(&moment->seen, 0, now());
+    atomic_compare_exchange_strong(&moment->seen, &(word){0}, now());
 }
 
 static void keep(Moment *moment) {
-    do moment->next = (word)tables->running;
-    while (!__sync_bool_compare_and_swap(&tables->running, (Moment *)moment->next, moment));
+    Moment *first = tables->running;
+    do moment->next = (word)first;
+    while (!atomic_compare_exchange_weak(&tables->running, &first, moment));
 }
 
 static int has_ended(Moment *moment, word caller) {
@@ -31,8 +33,11 @@ static int has_ended(Moment *moment, word caller) {
 }
 
 static int is_orphan(const Moment *moment) {
-    const Slot *queue = object_by_id(moment->call.ids[0]), *context = queue ? object_by_id(queue->context) : NULL;
-    return moment->call.ids[0] && (!queue || (!queue->references && (!context || !context->references)));
+    pthread_mutex_lock(&table_lock);
+    const Slot *queue = object_by_id(moment->queue), *context = queue ? object_by_id(queue->context) : NULL;
+    int is_released = !queue || (!queue->references && (!context || !context->references));
+    pthread_mutex_unlock(&table_lock);
+    return moment->queue && is_released;
 }
 
 /* Lets go of the events that have ended, and of those that would keep a released context alive. A callback may come
@@ -40,7 +45,7 @@ static int is_orphan(const Moment *moment) {
 static void collect(int patience, word caller) {
     if (thread.depth > 1 || thread.callbacks) return;
     int kept = 0;
-    for (Moment *moment = __atomic_exchange_n(&tables->running, NULL, __ATOMIC_ACQUIRE), *next; moment; moment = next) {
+    for (Moment *moment = atomic_exchange(&tables->running, NULL), *next; moment; moment = next) {
         next = (Moment *)moment->next;
         if (!moment->seen && patience && !has_ended(moment, caller)) patience--;
         if (!moment->seen && !is_orphan(moment)) {
@@ -57,15 +62,9 @@ static void collect(int patience, word caller) {
 static void follow(Moment *moment, word event, int is_programs, word caller) {
     if (is_programs && call_own(F_clRetainEvent, caller, event, 0, 0, 0)) return;
     moment->event = event;
+    moment->queue = moment->call.ids[0];
     call_own(F_clSetEventCallback, caller, event, 0, (word)on_end, (word)moment);
     keep(moment);
-}
-
-static int event_position(unsigned number) {
-    const Function *function = &functions[number];
-    for (int i = 0; function->traits & TRAIT_COMMAND && i < function->count; i++)
-        if (function->parameters[i].role == ROLE_NEW_EVENT) return i;
-    return 0;
 }
 
 /* Calls the driver for the thread's moment, if it has one. */
@@ -73,7 +72,8 @@ word invoke_traced(unsigned number, Real real, const word *given, word caller) {
     const Function *function = &functions[number];
     Moment *moment = thread.moment;
     word arguments[MAX_ARGUMENTS], properties[MAX_QUEUE_PROPERTIES], own = 0;
-    int at = moment ? event_position(number) : 0;
+    int at = moment && function->traits & TRAIT_COMMAND && POSITION(number, new_event) > 0 ? POSITION(number, new_event) : 0;
+    int saved_errno = errno;
     memcpy(arguments, given, sizeof arguments);
     if (at && !arguments[at] && number != F_clEnqueueMarker) arguments[at] = (word)&own;
     if (moment && function->makes == KIND_QUEUE) add_profiling(moment, arguments, properties);
@@ -81,14 +81,16 @@ word invoke_traced(unsigned number, Real real, const word *given, word caller) {
 
     thread.entered = number + 1;
     if (moment) moment->called = now();
+    errno = saved_errno;
     word result = invoke_disguised(number, real, arguments);
+    saved_errno = errno;
     if (moment) moment->returned = now();
 
     int has_failed = function->returns_status ? (int32_t)result : !result;
     if (at && arguments[at] && !has_failed && *(word *)arguments[at]) follow(moment, *(word *)arguments[at], !own, caller);
-    int has_waited = number == F_clFinish || number == F_clWaitForEvents;
-    for (int i = 1; i < 3; i++) has_waited |= function->parameters[i].role == ROLE_BLOCKING && given[i];
+    int has_waited = number == F_clFinish || number == F_clWaitForEvents || ARGUMENT_OF(number, given, blocking);
     if (has_waited || number == F_clGetEventInfo) collect(has_waited ? FEW : 1, caller);
     else if (at && --tables->until_collecting < 0) collect(0, caller);
+    errno = saved_errno;
     return result;
 }

@@ -12,6 +12,7 @@
 #define API(X)                                                                                                         \
     X(int, Py_IsInitialized, void)                                                                                     \
     X(void *, PyGILState_GetThisThreadState, void)                                                                     \
+    X(int, PyGILState_Check, void)                                                                                     \
     X(int, PyGILState_Ensure, void)                                                                                    \
     X(void, PyGILState_Release, int)                                                                                   \
     X(void *, PyThreadState_GetFrame, void *)                                                                          \
@@ -19,6 +20,9 @@
     X(void *, PyFrame_GetCode, void *)                                                                                 \
     X(int, PyFrame_GetLineNumber, void *)                                                                              \
     X(void *, PyObject_GetAttrString, void *, const char *)                                                            \
+    X(void *, PyObject_CallObject, void *, void *)                                                                     \
+    X(void *, PySys_GetObject, const char *)                                                                           \
+    X(long, PyLong_AsLong, void *)                                                                                     \
     X(void *, PyObject_Repr, void *)                                                                                   \
     X(void *, PyUnicode_EncodeFSDefault, void *)                                                                       \
     X(const char *, PyBytes_AsString, void *)                                                                          \
@@ -31,18 +35,22 @@
     X(int, PyGC_Disable, void)                                                                                         \
     X(int, PyGC_Enable, void)
 
+/* These are written once, by `look_up`, before it sets `found`. */
 #define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
 API(DECLARE)
 NEWER_API(DECLARE)
-static int found;
+static void *object_type;
+static _Atomic int found;
 
 static void look_up(void) {
     int all = 1;
+    char *error = save_dlerror();
 #define REQUIRE(result, name, ...) all = all && (name = dlsym(RTLD_DEFAULT, #name));
 #define TRY(result, name, ...) name = all ? dlsym(RTLD_DEFAULT, #name) : NULL;
     API(REQUIRE)
     NEWER_API(TRY)
-    dlerror();
+    object_type = all ? dlsym(RTLD_DEFAULT, "PyBaseObject_Type") : NULL;
+    restore_dlerror(error);
     found = all;
 }
 
@@ -80,9 +88,7 @@ static uint32_t walk(void *state) {
     return site || !count ? site : intern_stack(key, described, count);
 }
 
-uint32_t python_site(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, look_up);
+static uint32_t take_gil_and_walk(void) {
     void *state = found && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
     if (!state) return 0;
     int held = PyGILState_Ensure(), collecting = PyGC_Disable && PyGC_Disable();
@@ -95,12 +101,43 @@ uint32_t python_site(void) {
     return site;
 }
 
+uint32_t python_site(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, look_up);
+    return take_gil_and_walk();
+}
+
+uint32_t python_site_if_gil_is_held(void) { return found && Py_IsInitialized() && PyGILState_Check() ? take_gil_and_walk() : 0; }
+
+static long take_number(void *object) {
+    long number = object ? PyLong_AsLong(object) : 0;
+    Py_DecRef(object);
+    return number;
+}
+
+/* Whether a live object can be told from a stale pointer by its first two words. That needs the ordinary object header,
+ * which a free-threaded build does not have, and Python's own allocator, which overwrites the count of references of an
+ * object that it frees with NULL or an address. */
+static int has_known_objects(void) {
+    static _Atomic int answer = -1;
+    if (answer >= 0) return answer;
+    int held = PyGILState_Ensure();
+    void *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    void *count_blocks = PySys_GetObject("getallocatedblocks");
+    int has_own_allocator = count_blocks && take_number(PyObject_CallObject(count_blocks, NULL)) > 0;
+    answer = has_own_allocator && object_type && take_number(PyObject_GetAttrString(object_type, "__basicsize__")) == 16;
+    PyErr_Restore(type, value, traceback);
+    PyGILState_Release(held);
+    return answer;
+}
+
 /* An object starts with its references and its type, whose name is its fourth word. After that an array has the address
  * of its data, a record the same one word later, and a number the data itself. */
 static int is_numpy_around(word object, word pointer) {
     word head[4], name;
     char start[6];
-    if (object % 16 || object < 1 << 16 || object >> 47 || !probe(head, object, sizeof head)) return 0;
+    if (object % 16 || object < 1 << 16 || object >> 48 || !probe(head, object, sizeof head)) return 0;
     if (head[0] - 1 > 1 << 24 || (head[2] != pointer && head[3] != pointer && object + 16 != pointer)) return 0;
     return probe(&name, head[1] + 24, 8) && probe(start, name, 6) && !memcmp(start, "numpy.", 6);
 }
@@ -116,7 +153,7 @@ static size_t add_attribute(char *text, size_t room, void *object, const char *n
 /* The bindings' own arguments lie on the native stack. Writes `shape` and `dtype.descr` of each that has this data. */
 void describe_arrays(word pointer, const word *stack, char *text, size_t room) {
     word words[SEARCHED_WORDS], last = 0;
-    if (!probe(words, (word)stack, sizeof words)) return;
+    if (!has_known_objects() || !probe(words, (word)stack, sizeof words)) return;
     for (size_t i = 0, used = 0; i < SEARCHED_WORDS; i++) {
         if (words[i] == last || words[i] - (word)stack < 1 << 20 || !is_numpy_around(words[i], pointer)) continue;
         int held = PyGILState_Ensure(), collecting = PyGC_Disable && PyGC_Disable();

@@ -14,9 +14,14 @@ typedef struct {
 
 static void add(Shape *shape, word value) { shape->hash = mix(shape->hash, value); }
 
+static void note_unreadable(Shape *shape, int position) {
+    if (!shape->call->unreadable) thread.missing = thread.fault_address;
+    shape->call->unreadable |= 1u << position;
+}
+
 static int read_for(Shape *shape, int position, void *to, word from, size_t size) {
     if (peek(to, (void *)from, size)) return 1;
-    shape->call->unreadable |= 1u << position;
+    note_unreadable(shape, position);
     return 0;
 }
 
@@ -51,10 +56,10 @@ static void add_words(Shape *shape, int position, const Parameter *parameter, wo
 
 static void add_text(Shape *shape, int position, const char *text) {
     size_t length;
-    if (!measure_text(text, MAX_TEXT, &length)) shape->call->unreadable |= 1u << position;
+    if (!measure_text(text, MAX_TEXT, &length)) note_unreadable(shape, position);
     for (size_t i = 0; i < length; i++) add(shape, text[i]);
     /* No function has both a text and other words, so there is room for its start. */
-    memcpy(shape->call->words, text, length < sizeof shape->call->words ? length : sizeof shape->call->words);
+    peek(shape->call->words, text, length < sizeof shape->call->words ? length : sizeof shape->call->words);
 }
 
 static void add_properties(Shape *shape, int position, word list) {
@@ -86,9 +91,10 @@ static void add_parameter(Shape *shape, int position, const Parameter *parameter
 
 static void capture_binding(Shape *shape) {
     Record *call = shape->call;
-    word index = call->arguments[1], size = call->arguments[2], pointer = call->arguments[3];
-    if (pointer && !peek_argument(call->words, (const void *)pointer, size)) call->unreadable = 1u << 3;
-    Slot *kernel = find_object(call->arguments[0]), *bound = call->words[0] ? find_object(call->words[0]) : NULL;
+    word index = ARGUMENT(call, arg_index), size = ARGUMENT(call, arg_size), pointer = ARGUMENT(call, arg_value);
+    if (pointer && !peek_argument(call->words, (const void *)pointer, size))
+        note_unreadable(shape, POSITION(call->function, arg_value));
+    Slot *kernel = find_object(ARGUMENT(call, kernel)), *bound = call->words[0] ? find_object(call->words[0]) : NULL;
     call->ids[0] = kernel ? kernel->id : 0;
     call->ids[1] = bound ? bound->id : 0;
     shape->unknown = !kernel;
@@ -107,17 +113,18 @@ static void add_bindings(Shape *shape, const Slot *kernel) {
 
 /* For an unmap only the pointer's own mapping matters; for other commands, all that is mapped. */
 static void add_mappings(Shape *shape, const Slot *memory, int unmapping) {
-    for (uint32_t index = memory->mapping; index; index = region->slots[index].mapping) {
-        const Slot *mapping = &region->slots[index];
+    for (uint32_t index = memory->mapping; index; index = slot_at(index)->mapping) {
+        const Slot *mapping = slot_at(index);
         if (!unmapping) add(shape, mapping->digest);
-        else if (mapping->handle == shape->call->arguments[2]) return add(shape, 1 + (mapping->made.sequence > region->header.last_sync));
+        else if (mapping->handle == ARGUMENT(shape->call, mapped_ptr))
+            return add(shape, 1 + (mapping->made.sequence > region->header.last_sync));
     }
 }
 
 /* Loops walk through a buffer, so all reads or writes that lie inside it have one shape. */
 static int transfer_fits(const Record *call) {
-    const Slot *buffer = find_object(call->arguments[1]);
-    word offset = call->arguments[3], size = call->arguments[4];
+    const Slot *buffer = find_object(ARGUMENT(call, buffer));
+    word offset = ARGUMENT(call, offset), size = ARGUMENT(call, size);
     return buffer && !buffer->mapping && size && size <= buffer->size && offset <= buffer->size - size;
 }
 
@@ -138,7 +145,8 @@ word capture(Record *call) {
     }
     int fits = function->action == ACTION_TRANSFER && transfer_fits(call);
     for (int i = 0; i < function->count; i++)
-        if (!fits || (i != 3 && i != 4)) add_parameter(&shape, i, &function->parameters[i]);
+        if (!fits || (i != POSITION(call->function, offset) && i != POSITION(call->function, size)))
+            add_parameter(&shape, i, &function->parameters[i]);
     const Slot *first = object_by_id(call->ids[0]), *second = object_by_id(call->ids[1]);
     const Slot *third = object_by_id(call->ids[2]);
     if (second && third) /* a copy: objects that were made alike may still be one, or two */

@@ -1,128 +1,190 @@
 /* The guard is first in line for fatal signals, both to read doubtful pointers safely and to note a crash.
  *
- * Drivers and runtimes install handlers of their own at any time, so `sigaction` and `signal` are interposed: what
- * they ask for is kept here, reported back to them, and done after the guard has had its look. */
+ * Drivers and runtimes install handlers of their own at any time, so `sigaction` and its kin are interposed: what they
+ * ask for is kept here, reported back to them, and done after the guard has had its look. The kernel has the guard's
+ * handler with their mask and flags. */
 #include <errno.h>
-#include <signal.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "guard.h"
 
-/* A runtime that faults as a matter of course (a JVM, PoCL on a division by zero) must not pay for a stack each time. */
-#define STACKS_FOR_HANDLED_SIGNALS 16
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* `sigset` is, but programs still call it */
+
+#define RUNS_ONCE (1ul << 63) /* beside a handler's address in `handlers` */
 
 static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS};
-static struct sigaction wanted[NSIG];
-static pid_t owner; /* the child of a vfork shares this memory, but not the handlers */
+static atomic_flag action_lock = ATOMIC_FLAG_INIT; /* held with all signals blocked, so a handler may take it */
+static struct sigaction wanted[NSIG];              /* under the action lock */
+static _Atomic word handlers[NSIG];                /* what `on_signal` needs of `wanted`, in one word */
+static _Atomic int is_handled_by_program[NSIG];    /* even if a driver has since put its own handler in front */
+static _Atomic pid_t owner;                        /* the child of a vfork shares this memory, but not the handlers */
+static __thread int has_action_lock;               /* a sanitizer's `signal` calls `sigaction`, and so comes back here */
 
-static int real_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    static int (*real)(int, const struct sigaction *, struct sigaction *);
-    if (!real) real = next_symbol("sigaction");
-    return real(number, action, old);
+static void on_signal(int number, siginfo_t *info, void *context);
+
+static void lock_actions(sigset_t *mask) {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, mask);
+    while (atomic_flag_test_and_set(&action_lock)) sched_yield();
+    has_action_lock = 1;
 }
 
+static void unlock_actions(const sigset_t *mask) {
+    has_action_lock = 0;
+    atomic_flag_clear(&action_lock);
+    pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+int is_attached_process(void) { return owner == getpid(); }
+
 static int is_watched(int number) {
-    for (size_t i = 0; owner && i < LENGTH(fatal); i++)
-        if (fatal[i] == number) return owner == getpid();
+    for (size_t i = 0; owner && !has_action_lock && i < LENGTH(fatal); i++)
+        if (fatal[i] == number) return is_attached_process();
     return 0;
 }
 
-static void unblock_faults(void) {
-    sigset_t faults;
-    sigemptyset(&faults);
-    sigaddset(&faults, SIGSEGV);
-    sigaddset(&faults, SIGBUS);
-    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+static int is_function(sighandler_t handler) { return handler != SIG_DFL && handler != SIG_IGN; }
+
+/* Under the action lock. */
+static void install(int number) {
+    struct sigaction action = wanted[number];
+    int runs_once = is_function(action.sa_handler) && action.sa_flags & SA_RESETHAND;
+    handlers[number] = (word)action.sa_handler | (runs_once ? RUNS_ONCE : 0);
+    if (action.sa_handler == SIG_IGN) return;
+    action.sa_flags = SA_SIGINFO | (action.sa_handler == SIG_DFL ? SA_ONSTACK : action.sa_flags & ~SA_RESETHAND);
+    action.sa_sigaction = on_signal;
+    NEXT(sigaction)(number, &action, NULL);
 }
 
-static void note_crash(int number, const siginfo_t *info, int with_stack) {
-    Ending *ending = &region->header.ending;
+/* Under the action lock. Keeps the action that the kernel has, exactly as that reports it, and gets in front of it. */
+static void adopt_action(int number) {
+    struct sigaction current;
+    if (NEXT(sigaction)(number, NULL, &current)) return;
+    if (current.sa_sigaction != on_signal) wanted[number] = current;
+    if (!thread.depth || thread.in_program) is_handled_by_program[number] = is_function(wanted[number].sa_handler);
+    install(number);
+}
+
+/* For SA_RESETHAND. Gives the handler if this thread is the one that gets to run it. */
+static word take_handler_once(int number) {
     sigset_t mask;
-    ending->code = info->si_code == SI_USER && info->si_pid == getpid() ? SI_TKILL : info->si_code;
-    ending->address = info->si_code > 0 ? (word)info->si_addr : 0;
-    ending->thread = thread.ring ? (int)((thread.ring - region->rings) / RING) : -1;
-    ending->site = 0;
-    ending->signal = number;
-    if (!with_stack) return;
-    pthread_sigmask(SIG_BLOCK, NULL, &mask);
-    unblock_faults();
-    ending->site = final_site();
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    lock_actions(&mask);
+    word handler = handlers[number];
+    if (handler & RUNS_ONCE) {
+        wanted[number].sa_handler = SIG_DFL;
+        install(number);
+    }
+    unlock_actions(&mask);
+    return handler;
+}
+
+/* The kernel passes all three arguments without SA_SIGINFO too, and old programs rely on that. */
+static void run_handler(word handler, int number, siginfo_t *info, void *context) {
+    Recovery *recovery = thread.recovery;
+    thread.recovery = NULL; /* the handler may never return */
+    ((void (*)(int, siginfo_t *, void *))(handler & ~RUNS_ONCE))(number, info, context);
+    thread.recovery = recovery;
 }
 
 static void on_signal(int number, siginfo_t *info, void *context) {
-    static int handled, dying;
-    static __thread int noted; /* a handler that raises the signal again is still dealing with the same crash */
-    void **recovery = thread.recovery;
-    if (recovery && (number == SIGSEGV || number == SIGBUS) && info->si_code > 0) {
-        thread.recovery = NULL;
-        pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
-        __builtin_longjmp(recovery, 1);
-    }
+    word handler = handlers[number];
+    if (recover_from_fault(number, info, context, is_function((sighandler_t)handler))) return;
     int saved_errno = errno;
-    Ending *ending = &region->header.ending;
-    struct sigaction action = wanted[number];
-    int is_last = action.sa_handler == SIG_DFL, again = noted == number && info->si_code <= 0 && ending->site;
-    /* Workers of a driver often crash together. The first needs a moment to note its stack. */
-    for (int i = 0; dying && !noted && i < 200; i++) usleep(10000);
-    if (is_last) dying = 1;
-    if (mode == MODE_ON && !again) note_crash(number, info, is_last || handled++ < STACKS_FOR_HANDLED_SIGNALS);
-    noted = number;
-    errno = saved_errno;
-    if (is_last) {
-        real_sigaction(number, &action, NULL);
+    if (handler & RUNS_ONCE && is_attached_process()) handler = take_handler_once(number);
+    if (handler == (word)SIG_IGN) return; /* since a moment ago */
+    if (is_attached_process()) note_signal(number, info, context, handler == (word)SIG_DFL);
+    if (handler == (word)SIG_DFL) {
+        NEXT(sigaction)(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
         if (info->si_code <= 0 || number == SIGSYS) raise(number); /* a fault simply happens again */
+        errno = saved_errno;
         return;
     }
-    if (action.sa_flags & SA_RESETHAND) wanted[number].sa_handler = SIG_DFL;
-    if (action.sa_flags & SA_SIGINFO) action.sa_sigaction(number, info, context);
-    else action.sa_handler(number);
-    if (number == SIGABRT || dying) return; /* `abort` ends the process once the handler has returned */
-    noted = 0;
-    ending->signal = 0;
+    errno = saved_errno;
+    run_handler(handler, number, info, context);
+    note_signal_handled(number);
 }
 
-static int install(int number) {
-    struct sigaction action = wanted[number];
-    if (action.sa_handler != SIG_IGN) {
-        action.sa_flags = action.sa_handler == SIG_DFL ? SA_ONSTACK : action.sa_flags & ~SA_RESETHAND;
-        action.sa_flags |= SA_SIGINFO;
-        action.sa_sigaction = on_signal;
-    }
-    return real_sigaction(number, &action, NULL);
+static void note_flags(const struct sigaction *action) {
+    if (!(action->sa_flags & SA_ONSTACK) || !is_function(action->sa_handler) || thread.depth) return;
+    has_onstack_handler = 1;
+    disable_signal_stack();
 }
 
 void watch_signals(void) {
-    for (size_t i = 0; i < LENGTH(fatal); i++)
-        if (!real_sigaction(fatal[i], NULL, &wanted[fatal[i]])) install(fatal[i]);
+    sigset_t mask;
+    lock_actions(&mask);
+    owner = getpid();
+    for (size_t i = 0; i < LENGTH(fatal); i++) adopt_action(fatal[i]);
+    unlock_actions(&mask);
+}
+
+void own_signals_after_fork(void) {
+    atomic_flag_clear(&action_lock);
     owner = getpid();
 }
 
-void own_signals_after_fork(void) { owner = getpid(); }
-
-static int exchange_action(int number, const struct sigaction *action, struct sigaction *old) {
-    if (!is_watched(number)) return real_sigaction(number, action, old);
-    struct sigaction before = wanted[number];
-    if (action && action->sa_sigaction != on_signal) wanted[number] = *action;
-    if (old) *old = before;
-    return action ? install(number) : 0;
+/* A fault in a thread that blocks or ignores its signal ends the process, whatever the handler. */
+int are_faults_caught(void) {
+    sigset_t mask;
+    if (handlers[SIGSEGV] == (word)SIG_IGN || handlers[SIGBUS] == (word)SIG_IGN || pthread_sigmask(SIG_BLOCK, NULL, &mask)) return 0;
+    return !sigismember(&mask, SIGSEGV) && !sigismember(&mask, SIGBUS);
 }
 
-static sighandler_t exchange_handler(const char *name, int number, sighandler_t handler, int flags) {
-    if (!is_watched(number)) return ((sighandler_t(*)(int, sighandler_t))next_symbol(name))(number, handler);
-    struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
-    return exchange_action(number, &action, &old) ? SIG_ERR : old.sa_handler;
+int has_programs_handler(int number) { return is_handled_by_program[number]; }
+
+/* For `--break`. A handler, such as LLVM's, would swallow the signal. */
+void trap(void) {
+    struct sigaction theirs;
+    NEXT(sigaction)(SIGTRAP, &(struct sigaction){.sa_handler = SIG_DFL}, &theirs);
+    raise(SIGTRAP);
+    NEXT(sigaction)(SIGTRAP, &theirs, NULL);
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    return exchange_action(number, action, old);
+    if (action) note_flags(action);
+    if (!is_watched(number)) return NEXT(sigaction)(number, action, old);
+    struct sigaction given = action ? *action : (struct sigaction){0};
+    sigset_t mask;
+    lock_actions(&mask);
+    struct sigaction before = wanted[number];
+    int result = action ? NEXT(sigaction)(number, &given, NULL) : 0;
+    if (action && !result) adopt_action(number);
+    unlock_actions(&mask);
+    if (old && !result) *old = before;
+    return result;
 }
 
-EXPORT sighandler_t signal(int number, sighandler_t handler) {
-    return exchange_handler("signal", number, handler, SA_RESTART);
+static sighandler_t exchange_handler(sighandler_t (*next)(int, sighandler_t), int number, sighandler_t handler) {
+    if (!is_watched(number) || handler == SIG_ERR) return next(number, handler);
+    sigset_t mask;
+    lock_actions(&mask);
+    sighandler_t before = wanted[number].sa_handler;
+    next(number, handler);
+    adopt_action(number);
+    unlock_actions(&mask);
+    return before;
 }
+
+EXPORT sighandler_t signal(int number, sighandler_t handler) { return exchange_handler(NEXT(signal), number, handler); }
+EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) { return signal(number, handler); }
+EXPORT sighandler_t ssignal(int number, sighandler_t handler) { return signal(number, handler); }
 
 /* What `signal` becomes in strict ISO C. */
-EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) {
-    return exchange_handler("__sysv_signal", number, handler, SA_RESETHAND | SA_NODEFER);
+EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) { return exchange_handler(NEXT(__sysv_signal), number, handler); }
+EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) { return __sysv_signal(number, handler); }
+
+/* This changes the thread's mask too, so it cannot run under the action lock. */
+EXPORT sighandler_t sigset(int number, sighandler_t handler) {
+    if (!is_watched(number)) return NEXT(sigset)(number, handler);
+    struct sigaction old;
+    sigset_t one, mask;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    if (sigaction(number, handler == SIG_HOLD ? NULL : &(struct sigaction){.sa_handler = handler}, &old)) return SIG_ERR;
+    pthread_sigmask(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &one, &mask);
+    return sigismember(&mask, number) ? SIG_HOLD : old.sa_handler;
 }
+
+EXPORT int sigignore(int number) { return sigaction(number, &(struct sigaction){.sa_handler = SIG_IGN}, NULL); }

@@ -1,7 +1,5 @@
 /* Native stacks, kept in the shared arena as modules and offsets so that they can be read after the process is gone. */
-#include <link.h>
 #include <string.h>
-#include <unistd.h>
 #include <unwind.h>
 
 #include "guard.h"
@@ -13,7 +11,7 @@
 uint32_t interned(word key) {
     for (word i = 0; i < PROBES; i++) {
         __auto_type entry = &tables->interned[(key + i) % LENGTH(tables->interned)];
-        if (entry->key == key) return __atomic_load_n(&entry->offset, __ATOMIC_ACQUIRE);
+        if (entry->key == key) return entry->offset;
         if (!entry->key) break;
     }
     return 0;
@@ -21,14 +19,16 @@ uint32_t interned(word key) {
 
 uint32_t intern(word key, const void *data, size_t size) {
     size_t padded = (size + 7) & ~7ul;
-    if (tables->arena_used + padded + 8 > ARENA) return 0;
+    word capacity = region->parts[PART_ARENA].capacity;
+    if (padded > LONGEST_ENTRY || tables->arena_used + padded + 8 > capacity) return 0;
     for (word i = 0; i < PROBES; i++) {
         __auto_type entry = &tables->interned[(key + i) % LENGTH(tables->interned)];
-        if (!__sync_bool_compare_and_swap(&entry->key, 0, key)) continue;
-        uint32_t offset = 8 + __sync_fetch_and_add(&tables->arena_used, padded);
-        if (offset + padded > ARENA) return 0;
-        memcpy(region->arena + offset, data, size);
-        __atomic_store_n(&entry->offset, offset, __ATOMIC_RELEASE);
+        if (!atomic_compare_exchange_strong(&entry->key, &(word){0}, key)) continue;
+        uint32_t offset = 8 + atomic_fetch_add(&tables->arena_used, padded);
+        char *place = offset + padded <= capacity ? item_at(PART_ARENA, offset) : NULL;
+        if (!place) return 0;
+        memcpy(place, data, size);
+        entry->offset = offset;
         return offset;
     }
     return 0;
@@ -41,39 +41,10 @@ uint32_t intern_stack(word key, const Frame *frames, size_t count) {
     return intern(key, &stack, sizeof count + count * sizeof *frames);
 }
 
-static uint32_t intern_name(const char *name) {
-    word key = 0;
-    for (const char *c = name; *c; c++) key = mix(key, *c);
-    uint32_t known = interned(key);
-    return known ? known : intern(key, name, strlen(name) + 1);
-}
-
-static int locate(struct dl_phdr_info *module, size_t size, void *data) {
-    static char executable[4096];
-    Frame *frame = data;
-    const ElfW(Phdr) *first = NULL;
-    (void)size;
-    for (const ElfW(Phdr) *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum; part++) {
-        if (part->p_type != PT_LOAD) continue;
-        if (!first) first = part;
-        if (frame->offset - module->dlpi_addr - part->p_vaddr >= part->p_memsz) continue;
-        if (!*executable && readlink("/proc/self/exe", executable, sizeof executable - 1) < 0) *executable = '?';
-        frame->file = intern_name(*module->dlpi_name ? module->dlpi_name : executable);
-        frame->offset -= module->dlpi_addr + first->p_vaddr;
-        return 1;
-    }
-    return 0;
-}
-
-Frame place_of(word address) {
-    Frame frame = {.offset = address};
-    dl_iterate_phdr(locate, &frame);
-    return frame;
-}
-
 typedef struct {
     word from; /* frames before the one that returns here are the guard's own */
     size_t count, limit;
+    int is_in_handler; /* of a signal */
     word addresses[FINAL_FRAMES], tops[MAX_FRAMES];
 } Walk;
 
@@ -84,6 +55,7 @@ static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *data) {
     if (walk->from && address != walk->from) return _URC_NO_REASON;
     walk->from = 0;
     if (interrupted && walk->limit == FINAL_FRAMES) walk->count = 0; /* what came before were signal handlers */
+    walk->is_in_handler |= interrupted;
     if (!address && !interrupted) return _URC_END_OF_STACK;
     if (walk->count < MAX_FRAMES) walk->tops[walk->count] = _Unwind_GetCFA(context);
     walk->addresses[walk->count++] = address + interrupted;
@@ -102,11 +74,21 @@ static uint32_t site_of(const Walk *walk) {
     return intern_stack(key, frames, walk->count);
 }
 
-/* The stack of a thread that is crashing or exiting. */
-uint32_t final_site(void) {
+/* The stack of a thread that is ending the process, from where a signal interrupted it if one did. */
+uint32_t final_site(int *is_in_handler) {
     Walk walk = {.limit = FINAL_FRAMES};
     guarded(unwind, &walk);
+    if (is_in_handler) *is_in_handler = walk.is_in_handler;
     return site_of(&walk);
+}
+
+/* A stack of one frame. This is async-signal-safe. */
+uint32_t site_of_instruction(word address) {
+    word key = mix(1, address + 1);
+    uint32_t known = interned(key);
+    if (known) return known;
+    Frame frame = place_of(address);
+    return intern_stack(key, &frame, 1);
 }
 
 typedef struct {
@@ -162,8 +144,8 @@ static int learn(KnownStack *known, const Walk *walk, word top) {
     return 1;
 }
 
-/* The stack above the OpenCL call that returns to `caller`. */
-uint32_t native_site(word caller) {
+/* The stack above the call of the guard that returns to `caller`. */
+__attribute__((noinline)) uint32_t native_site(word caller) {
     word top = (word)__builtin_frame_address(0);
     KnownStack *set = tables->stacks[mix(top, caller) % LENGTH(tables->stacks)], fresh;
     uint32_t site = 0;

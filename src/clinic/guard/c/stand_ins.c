@@ -11,7 +11,8 @@ typedef struct StandIn {
     char options[];
 } StandIn;
 
-static StandIn *all; /* the newest first, which is the one that counts for its program */
+static StandIn *all;         /* under the table lock: the newest first, which is the one that counts for its program */
+static _Atomic int was_used; /* so that a process without stand-ins takes no lock for them */
 
 /* Takes over one reference to each. A handle of 0 lets the program stand for itself again. */
 int add_stand_in(word id, word handle, const char *options, size_t length) {
@@ -22,6 +23,7 @@ int add_stand_in(word id, word handle, const char *options, size_t length) {
         *added = (StandIn){all, id, program->handle, handle};
         memcpy(added->options, options, length);
         all = added;
+        was_used = 1;
     }
     pthread_mutex_unlock(&table_lock);
     if (!program) free(added);
@@ -29,7 +31,7 @@ int add_stand_in(word id, word handle, const char *options, size_t length) {
 }
 
 word original_of(word handle) {
-    if (!all) return handle;
+    if (!was_used) return handle;
     pthread_mutex_lock(&table_lock);
     StandIn *each = all;
     while (each && each->handle != handle) each = each->next;
@@ -40,10 +42,10 @@ word original_of(word handle) {
 
 void use_stand_in(unsigned number, word *arguments) {
     const Function *function = &functions[number];
-    if (!all || !function->count || function->parameters[0].kind != KIND_PROGRAM) return;
+    if (!was_used || !function->count || function->parameters[0].kind != KIND_PROGRAM) return;
     if (function->action == ACTION_RETAIN || function->action == ACTION_RELEASE) return;
     if (number == F_clSetProgramReleaseCallback) return;
-    uint32_t query = number == F_clGetProgramInfo ? arguments[1] : 0;
+    uint32_t query = number == F_clGetProgramInfo ? ARGUMENT_OF(number, arguments, param_name) : 0;
     if (query == CL_PROGRAM_SOURCE || query == CL_PROGRAM_REFERENCE_COUNT) return;
     pthread_mutex_lock(&table_lock);
     const Slot *program = find_object(arguments[0]);
@@ -51,7 +53,7 @@ void use_stand_in(unsigned number, word *arguments) {
     while (each && (!program || each->id != program->id)) each = each->next;
     if (each && each->handle) {
         arguments[0] = each->handle;
-        if (number == F_clBuildProgram) arguments[3] = (word)each->options;
+        if (number == F_clBuildProgram) arguments[POSITION(number, options)] = (word)each->options;
     }
     pthread_mutex_unlock(&table_lock);
 }
@@ -70,9 +72,10 @@ static StandIn *take_unused(void) {
 /* `arguments` are those that the driver was given. */
 void hide_stand_ins(const Record *call, const word *arguments, word caller) {
     const Function *function = &functions[call->function];
-    if (!all || call->status) return;
-    if (call->function == F_clGetKernelInfo && (uint32_t)arguments[1] == CL_KERNEL_PROGRAM && arguments[3])
-        *(word *)arguments[3] = original_of(*(word *)arguments[3]);
+    if (!was_used || call->status) return;
+    word *answer = (word *)ARGUMENT_OF(call->function, arguments, param_value);
+    if (call->function == F_clGetKernelInfo && ARGUMENT(call, param_name) == CL_KERNEL_PROGRAM && answer)
+        *answer = original_of(*answer);
     int kind = function->action == ACTION_RELEASE ? function->parameters[0].kind : KIND_NONE;
     for (StandIn *unused; (kind == KIND_PROGRAM || kind == KIND_KERNEL) && (unused = take_unused()); free(unused)) {
         Real release = real_function(F_clReleaseProgram, caller);

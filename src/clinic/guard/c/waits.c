@@ -8,15 +8,11 @@ static Slot *unset_user_event(word id) {
     return event && event->made.function == F_clCreateUserEvent && !event->changes ? event : NULL;
 }
 
-int list_position(const Function *function) {
-    for (int i = 0; i < function->count; i++)
-        if (function->parameters[i].role == ROLE_HANDLES && function->parameters[i].kind == KIND_EVENT) return i;
-    return -1;
-}
+word count_listed_events(const Record *call) { return ARGUMENT(call, wait_list) ? ARGUMENT(call, wait_count) : 0; }
 
-Slot *listed_event(const Record *call, int at, word index) {
+Slot *listed_event(const Record *call, word index) {
     word handle;
-    return peek(&handle, (word *)call->arguments[at] + index, 8) ? find_object(handle) : NULL;
+    return peek(&handle, (word *)ARGUMENT(call, wait_list) + index, 8) ? find_object(handle) : NULL;
 }
 
 static int is_unflushed(const Slot *event) {
@@ -32,10 +28,10 @@ word wait_token(Record *call) {
     if (call->function == F_clGetEventInfo && is_unflushed(object_by_id(call->ids[0]))) return time(NULL); /* held once a second */
     if (!region->header.has_user_events && tables->queues < 2) return 0;
     Slot *queue = object_by_id(call->ids[0]), *event;
-    int at = list_position(function), is_for_user = 0;
+    int is_for_user = 0;
     if (queue && queue->kind == KIND_QUEUE && unset_user_event(queue->blocker)) call->blocker = queue->blocker;
-    for (word i = 0; at > 0 && call->arguments[at] && i < call->arguments[at - 1]; i++) {
-        if (!(event = listed_event(call, at, i))) break;
+    for (word i = 0; i < count_listed_events(call); i++) {
+        if (!(event = listed_event(call, i))) break;
         is_for_user |= event->made.function == F_clCreateUserEvent;
         if (unset_user_event(event->id)) call->blocker = event->id;
         else if (unset_user_event(event->blocker)) call->blocker = event->blocker;

@@ -20,8 +20,8 @@ _NOT_FROM_BYTES = ("clCreateProgramWithSource", "clCreateProgramWithBuiltInKerne
 
 def _first_bytes(call: HeldCall) -> bytes:
     channel = call.process.channel
-    pointer, length = (channel.read_words(call[name], 1) for name in ("binaries", "lengths"))
-    return (pointer and length and channel.read(pointer[0], min(length[0], _START))) or b""
+    pointer, length = (channel.read_words(call[name], 1, is_input=True) for name in ("binaries", "lengths"))
+    return (pointer and length and channel.read(pointer[0], min(length[0], _START), is_input=True)) or b""
 
 
 def _is_source(start: bytes) -> bool:
@@ -109,7 +109,7 @@ def invalid_il(call: HeldCall) -> Problem | None:
     }
     if not names or not all(name.startswith("SPIR-V_") for name in names) or call["length"] > LARGEST_READ:
         return None
-    il = call.process.channel.read(call["il"], call["length"])
+    il = call.process.channel.read(call["il"], call["length"], is_input=True)
     if il is None:
         return unreadable("il", call["il"])._replace(help=f"check the pointer, and that it has {call['length']} bytes")
     flaw = _il_flaw(il, sorted(name.removeprefix("SPIR-V_") for name in names))

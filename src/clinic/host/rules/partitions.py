@@ -70,7 +70,7 @@ def invalid_partition(call: HeldCall) -> Problem | None:
         cl_device_partition_property list[] = {CL_DEVICE_PARTITION_EQUALLY, 1, 0};
         clCreateSubDevices(device, list, 0, NULL, &(cl_uint){0});
     """
-    if call.process.channel.read_words(call["properties"], 1) is None:
+    if call.process.channel.read_words(call["properties"], 1, is_input=True) is None:
         return unreadable("properties", call["properties"])
     partition = _partition(call)
     if not partition:

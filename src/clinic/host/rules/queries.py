@@ -93,12 +93,13 @@ def binaries_not_pointers(call: HeldCall) -> Problem | None:
         return None
     call.is_cacheable = False
     count = min(len(program.devices), call["param_value_size"] // 8)
-    for index, pointer in enumerate(channel.read_words(call["param_value"], count) or ()):
+    for index, pointer in enumerate(channel.read_words(call["param_value"], count, is_input=True) or ()):
         # Where there is no binary, the driver leaves the pointer alone: an empty container's may be anything.
         if (
             pointer
             and channel.read(pointer, 1) is None
             and any(words(program.info("CL_PROGRAM_BINARY_SIZES"))[index:][:1])
+            and channel.read(pointer, 1, is_input=True) is None
         ):
             help = "pass an array of `unsigned char *`, each with room for its entry of `CL_PROGRAM_BINARY_SIZES`"
             return Problem(f"`param_value[{index}]` is {pointer:#x}, which points to no memory", help)
