@@ -1,4 +1,4 @@
-"""Compiles the C libraries when a wheel is built, editable ones included."""
+"""Compiles the C libraries and the `clinic` command when a wheel is built, editable ones included."""
 
 import sys
 import sysconfig
@@ -14,6 +14,7 @@ class GuardHook(BuildHookInterface):
         sys.path.insert(0, str(Path(self.root, "src")))
         from clinic.guard import LIBRARY
         from clinic.guard.build import compile_guard, compile_library, compile_recorder
+        from clinic.runner.launcher import compile_launcher
         from clinic.targets.embedded import CPU_LIBRARY
         from clinic.workers import RECORDER
 
@@ -22,5 +23,9 @@ class GuardHook(BuildHookInterface):
         compile_library(CPU_LIBRARY, "-fvisibility=default", LIBRARY.parent / "c" / "embedded_cpu.c")
         libraries = (LIBRARY, RECORDER, CPU_LIBRARY)
         build_data["artifacts"] += [f"src/clinic/{library.parent.name}/{library.name}" for library in libraries]
+        launcher = Path(self.root, "build", "clinic")
+        launcher.parent.mkdir(exist_ok=True)
+        compile_launcher(launcher)
+        build_data["shared_scripts"] = {"build/clinic": "clinic"}
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")

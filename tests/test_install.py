@@ -36,6 +36,9 @@ def test_it_installs_and_runs_outside_the_checkout(bench, checkout, source):
     done = bench.shell(sys.executable, "-S", site / "bin/clinic", "run", bench.program("clFlush(NULL);"))
     assert done.returncode == 1
     assert done.stderr.startswith("error[null-handle]")
+    ignored = ["env", "--default-signal", "--ignore-signal=PIPE"]
+    shown = ["grep", "SigIgn", "/proc/self/status"]
+    assert bench.shell(*ignored, site / "bin/clinic", "run", *shown).stdout == bench.shell(*ignored, *shown).stdout
 
 
 def test_the_pre_commit_hook_stops_a_bad_kernel(bench, checkout):

@@ -11,6 +11,7 @@ from clinic.cli.triage import Progress
 from clinic.findings.model import Report
 from clinic.findings.text import finding_text
 from clinic.project import find_project
+from clinic.runner.inheritance import users_environment
 from clinic.runner.verdict import NO_CALLS, SHOWN, was_shown
 
 
@@ -42,7 +43,7 @@ def _run(config: pytest.Config, sanitize: bool, strict: bool) -> Report:
     project = find_project()
     return clinic.run(
         _command(config),
-        env={name: value for name, value in os.environ.items() if name != "PYTEST_VERSION"},
+        env={name: value for name, value in users_environment().items() if name != "PYTEST_VERSION"},
         project=project if project.file else find_project(config.rootpath),
         sanitize=sanitize,
         strict=strict,

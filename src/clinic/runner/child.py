@@ -4,11 +4,12 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+Sender = Callable[[int], None]  # of a signal, to the program
 
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _GROUP_DELAY = 0.02  # `timeout` signals its child first, and then the group
@@ -43,18 +44,18 @@ class _Witness:
 
 
 @contextlib.contextmanager
-def relaying() -> Iterator[Callable[[subprocess.Popen[bytes]], None]]:
-    """While this lasts, signals that were sent to Clinic alone go to the child that is given to the result."""
+def relaying() -> Iterator[Callable[[Sender], None]]:
+    """While this lasts, signals that were sent to Clinic alone go to the sender that is given to the result."""
     if threading.current_thread() is not threading.main_thread():
-        yield lambda child: None
+        yield lambda send: None
         return
     witnesses = [_Witness()]
-    children: list[subprocess.Popen[bytes]] = []
+    senders: list[Sender] = []
     early: list[int] = []
     busy: set[int] = set()
 
     def relay(number: int, _frame: object) -> None:
-        if not children:
+        if not senders:
             early.append(number)
         elif number not in busy:
             busy.add(number)
@@ -63,13 +64,13 @@ def relaying() -> Iterator[Callable[[subprocess.Popen[bytes]], None]]:
                 witnesses.append(_Witness())
                 witnesses.pop(-2).close()
             else:
-                children[0].send_signal(number)
+                senders[0](number)
             busy.discard(number)
 
-    def adopt(child: subprocess.Popen[bytes]) -> None:
-        children.append(child)
+    def adopt(send: Sender) -> None:
+        senders.append(send)
         for number in early:
-            child.send_signal(number)
+            send(number)
 
     # A signal that is ignored, as under `nohup`, stays so: the program inherits that.
     before = {n: signal.signal(n, relay) for n in _RELAYED if signal.getsignal(n) not in (signal.SIG_IGN, None)}

@@ -82,6 +82,10 @@ class Gathering:
 
             self._sanitizing = Sanitizing(checks, environment)
 
+    def time_out(self, seconds: float | None) -> None:
+        """Clinic is about to kill all of the program's processes."""
+        self.timeout = seconds
+
     def close(self) -> None:
         self.findings[:0] = self._checkpoints.findings
         if self._sanitizing:
@@ -172,6 +176,8 @@ class Gathering:
         if is_main or (has_vanished and not is_in_tests):
             self.ended.wait()
         status = self.status if is_main or (has_vanished and not is_in_tests and not self.status) else None
+        if self.timeout is not None and not header.ending.exited and not header.ending.signal:
+            status = -signal.SIGKILL
         places = Places(self._symbolizer, process.directory)
         is_trap = self.trapped and (status == -signal.SIGTRAP or has_vanished)
         try:
@@ -233,7 +239,7 @@ class Gathering:
     def report(self, setting: Setting) -> Report:
         findings, sieve = self.findings, self._sieve
         findings += [(note.message, note) for note in self._trace.notes] if self._trace else []
-        if self.timeout:
+        if self.timeout is not None:
             self._note_timeout(self.timeout)
         findings[:0] = ((note.message, note) for note in setting.notes)
         findings += ((remark.message, remark) for remark in self._remarks(setting))

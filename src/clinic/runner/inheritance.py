@@ -6,10 +6,12 @@ Python ignores SIGPIPE and SIGXFSZ before any of Clinic's code runs, and keeps n
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 _IGNORED_VARIABLE = "CLINIC_IGNORED_SIGNALS"  # their numbers, with spaces between them
 _BLOCKED_VARIABLE = "CLINIC_BLOCKED_SIGINT"  # set if it was the launcher that blocked SIGINT
+_COERCED = ("C.UTF-8", "C.utf8", "UTF-8")  # what Python may set `LC_CTYPE` to
 
 _ignored: set[int] = set()
 
@@ -33,11 +35,9 @@ def signals_to_ignore() -> set[int]:
 
 def users_environment() -> dict[str, str]:
     """This process's environment, without the `LC_CTYPE` that Python sets when it starts in the C locale (PEP 538)."""
-    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")  # as it was when the process started
-    original = [entry.removeprefix("LC_CTYPE=") for entry in entries if entry.startswith("LC_CTYPE=")]
     environment = dict(os.environ)
-    if original:
-        environment["LC_CTYPE"] = original[0]
-    else:
-        environment.pop("LC_CTYPE", None)
-    return environment
+    if environment.get("LC_CTYPE") not in _COERCED or sys.platform != "linux":
+        return environment
+    entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")  # as it was when the process started
+    del environment["LC_CTYPE"]
+    return environment | dict(entry.split("=", 1) for entry in entries if entry.startswith("LC_CTYPE="))

@@ -1,7 +1,6 @@
 """`clinic run`, as a function."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
@@ -16,7 +15,9 @@ from clinic.host.stopping import Stopping
 from clinic.runner.attaching import attached
 from clinic.runner.child import relaying
 from clinic.runner.destinations import check_destinations
+from clinic.runner.inheritance import users_environment
 from clinic.runner.sieve import Sieve
+from clinic.runner.starting import start
 from clinic.runner.wishes import Wishes
 from clinic.sanitizer.model import chosen_checks
 from clinic.settings import Project
@@ -28,27 +29,6 @@ if TYPE_CHECKING:
     from clinic.runner.tracing import TraceFile
 
 Stream = IO[Any] | int | None
-
-
-def _why_not(program: str, error: OSError) -> ClinicError:
-    hint = ""
-    if isinstance(error, FileNotFoundError) and os.path.isfile(program):
-        is_local = "/" not in program and not shutil.which(program)
-        hint = (
-            f"; write `./{program}`" if is_local else "; the interpreter on its first line may be missing, or end in CR"
-        )
-    if program.endswith(".py") and os.path.isfile(program):
-        hint = f"; write `clinic run python {program}`"
-    if isinstance(error, PermissionError) and program.endswith((".c", ".cpp")):
-        hint = "; compile it first, with `-g`"
-    return ClinicError(f"cannot run `{error.filename or program}`: {(error.strerror or str(error)).lower()}{hint}")
-
-
-def _started(command: Sequence[str | os.PathLike[str]], **settings: Any) -> subprocess.Popen[bytes]:
-    try:
-        return subprocess.Popen(command, close_fds=False, **settings)
-    except OSError as error:
-        raise _why_not(os.fspath(command[0]), error) from error
 
 
 def _rules(select: Collection[str], ignore: Collection[str]) -> frozenset[str]:
@@ -131,7 +111,7 @@ def run(
     if subprocess.PIPE in (stdin, stdout, stderr):
         raise ClinicError("nothing would serve a pipe while the program runs: pass a file")
     stopping = Stopping.chosen(strict=strict, pass_through=pass_through)
-    base = os.environ if env is None else env
+    base = users_environment() if env is None else env
     program = program_file(command[0], base, cwd)
     chosen = find_target(target, base, program) if target else None
     project = project or Project()
@@ -147,7 +127,8 @@ def run(
             if checks and attachment:
                 setting.variables[SANITIZE_VARIABLE] = "1"
             adopt = stack.enter_context(relaying())
-            adopt(child := _started(command, env=setting.variables, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr))
+            child = start(command, timeout, env=setting.variables, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr)
+            adopt(child.send_signal)
             if attachment:
                 attachment.front_end.warm_up()
             if tracing:
@@ -162,10 +143,7 @@ def run(
                 *attachment, stopping=stopping, target=chosen, cache=cache, heal=remedy
             )
             try:
-                state.status = child.wait(timeout)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                state.status, state.timeout = child.wait(), timeout
+                state.status = child.wait(lambda: state.time_out(timeout))
             finally:
                 state.ended.set()
                 if healer:
