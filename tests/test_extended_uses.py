@@ -37,6 +37,17 @@ def test_with_a_vendors_flag_the_host_pointer_may_be_a_descriptor(bench):
     assert only(bench.on("oclgrind").c(code % "0")).rule == "host-memory-too-small"
 
 
+def test_a_buffer_does_not_live_in_a_vendors_descriptor(bench):
+    code = """
+        void *descriptor = calloc(1, 1024);
+        cl_mem shared = clCreateBuffer(context, CL_MEM_USE_HOST_PTR | %s, 1024, descriptor, &err);
+        free(descriptor);
+        clEnqueueCopyBuffer(queue, shared, buffer, 0, 0, 1024, 0, NULL, NULL);
+    """
+    assert_clean(bench.on("oclgrind").c(code % "1u << 31"))
+    assert only(bench.on("oclgrind").c(code % "0")).rule == "host-pointer-freed"
+
+
 PLANE = """
     cl_mem_flags flags = CL_MEM_READ_ONLY | CL_MEM_HOST_NO_ACCESS | 1 << 25;
     cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, 16, 16};
