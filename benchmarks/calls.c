@@ -1,4 +1,5 @@
 /* Times one kind of call in a loop. Prints the nanoseconds that a round takes. */
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -50,9 +51,20 @@ static void objects(int rounds) {
     }
 }
 
+/* Every process of a run pays for these, whether or not it calls OpenCL. */
+static void allocations(int rounds) {
+    for (int i = 0; i < rounds; i++) {
+        void *volatile block = malloc(16 + i % 64 * 8);
+        free(block);
+    }
+}
+
 int main(int count, char **words) {
     if (count != 3) return 2;
-    void (*loop)(int) = !strcmp(words[1], "arguments") ? arguments : !strcmp(words[1], "launches") ? launches : objects;
+    void (*loop)(int) = objects;
+    if (!strcmp(words[1], "arguments")) loop = arguments;
+    if (!strcmp(words[1], "launches")) loop = launches;
+    if (!strcmp(words[1], "allocations")) loop = allocations;
     int rounds = atoi(words[2]);
     set_up();
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);

@@ -43,11 +43,18 @@ def pairs(command, report, count):
 
 
 def calls(loop, report):
-    for name, rounds, target in (("arguments", 20_000_000, 5), ("launches", 200_000, 1.5), ("objects", 30_000, None)):
-        times = [[float(done.stdout) for _, done in pair] for pair in pairs([loop, name, str(rounds)], report, 9)]
+    untracked = ["env", "CLINIC_TRACK_HEAP=0"]
+    for name, command, target in (
+        ("arguments", [loop, "arguments", "20000000"], 5),
+        ("launches", [loop, "launches", "200000"], 1.5),
+        ("objects", [loop, "objects", "30000"], None),
+        ("malloc and free", [loop, "allocations", "20000000"], None),
+        ("the same, untracked", [*untracked, loop, "allocations", "20000000"], None),
+    ):
+        times = [[float(done.stdout) for _, done in pair] for pair in pairs(command, report, 9)]
         bare, checked = map(statistics.median, zip(*times, strict=True))
         ratio = statistics.median(under / alone for alone, under in times)
-        print(f"{name:10} {bare:8.1f} ns bare, {checked:8.1f} ns under Clinic: {ratio:.2f}× (target {target})")
+        print(f"{name:20} {bare:8.1f} ns bare, {checked:8.1f} ns under Clinic: {ratio:.2f}× (target {target})")
 
 
 def resident(pid):
