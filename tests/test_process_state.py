@@ -1,5 +1,7 @@
 """Resource limits, locked memory, `dlerror`, `errno` and the locale are the same under Clinic as without it."""
 
+import sys
+
 import pytest
 from support import CLINIC, alarms, assert_clean, only, rules
 
@@ -47,7 +49,7 @@ def limited(bench, limit, *command):
 
 
 @pytest.mark.parametrize("options", [[], ["--sanitize", "--trace", "trace.json"]], ids=["plain", "sanitized, traced"])
-@pytest.mark.parametrize("limit", ["-f 20000", "-v 1500000", "-d 600000", "-n 64", "-s 1024", "-l 0"])
+@pytest.mark.parametrize("limit", ["-f 20000", "-v 900000", "-d 600000", "-n 64", "-s 1024", "-l 0"])
 def test_a_program_is_checked_under_a_limit(bench, limit, options):
     program = bench.program(WORK + MISTAKE)
     done = limited(bench, limit, *CLINIC, "run", *options, program)
@@ -72,6 +74,21 @@ def test_a_process_with_nothing_to_spare_runs_unchecked_and_is_never_clean(bench
     [note] = report.findings
     assert (report.program_status, report.verdict, note.rule) == (0, "unknown", "calls-unchecked")
     assert note.message.startswith("a process ran unchecked, since") and advice in note.help
+
+
+def test_clinic_takes_no_threads_that_the_program_may_need(bench):
+    """The real limit would count the threads of other tests too, and does not bind root."""
+    launcher = """
+import os, resource, runpy
+real = resource.getrlimit
+resource.getrlimit = lambda kind: (20, 20) if kind == resource.RLIMIT_NPROC else real(kind)
+os.getuid = lambda: 54321
+runpy.run_module("clinic", run_name="__main__")
+"""
+    done = bench.shell(sys.executable, "-c", launcher, "run", bench.program(WORK))
+    assert done.stdout == "6\n", done.stderr
+    assert "`ulimit -u` leaves too few threads" in done.stderr
+    assert done.stderr.splitlines()[-1] == "verdict: unknown (the program ran unchecked)"
 
 
 def test_a_program_can_open_as_many_files_as_its_soft_limit_allows(bench):

@@ -13,6 +13,7 @@ from clinic.kernel.frontend import FrontEnd
 from clinic.runner import verdict
 from clinic.runner.driver_notes import driver_notes
 from clinic.runner.environment import DRIVER_LOG, LENT_LOADER, SOCKET, Setting, prepare, without_guard
+from clinic.runner.limits import obstacle_in_limits, save_address_space
 from clinic.runner.obstacles import Obstacle, obstacle_in
 from clinic.targets.drivers import Target
 from clinic.workers.keeper import Keeper
@@ -30,7 +31,7 @@ def _note(obstacle: Obstacle) -> Finding:
 def _obstacle(program: Path | None) -> Obstacle | None:
     if not LIBRARY.exists():
         return Obstacle(f"`{LIBRARY}` is missing", "install Clinic again, on Linux and with a C compiler")
-    return obstacle_in(program) if program else None
+    return obstacle_in_limits() or (obstacle_in(program) if program else None)
 
 
 @contextmanager
@@ -39,6 +40,7 @@ def attached(
 ) -> Iterator[tuple[Setting, Attachment | None]]:
     """There is no attachment where the program must run without the guard. The setting has its notes at the end."""
     obstacle = _obstacle(program)
+    save_address_space()
     with ExitStack() as stack:
         if not obstacle or obstacle.spares_children:
             try:
