@@ -15,7 +15,7 @@ import sys
 import tempfile
 import tomllib
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -205,9 +205,17 @@ def has_failed(result):
     return result.lower().startswith("failed")
 
 
-def known_faults(name, driver):
-    faults = tomllib.loads((SOURCES / "known_faults.toml").read_text()).get(application_of(name), [])
-    return [fault for fault in faults if driver in fault.get("drivers", [driver])]
+def known_faults(scripts):
+    """By application. A folder of scripts may have a list of its own, which adds to the one here."""
+    faults = defaultdict(list)
+    for file in (folder / "known_faults.toml" for folder in (SOURCES, scripts) if folder):
+        try:
+            listed = tomllib.loads(file.read_text()) if file.exists() else {}
+        except tomllib.TOMLDecodeError as error:
+            raise click.ClickException(f"{file}: {error}") from error
+        for application, more in listed.items():
+            faults[application] += more
+    return faults
 
 
 def describe(finding):
@@ -242,9 +250,9 @@ def symptoms(mode, bare, result):
             yield describe(finding), ["errors"], describe(finding)
 
 
-def compare(name, driver, mode, bare, result):
+def compare(faults, mode, bare, result):
     """Gives the known faults that showed, and what no known fault explains."""
-    faults, seen, unexplained = known_faults(name, driver), [], []
+    seen, unexplained = [], []
     for symptom, keys, subject in symptoms(mode, bare, result):
         causes = [
             fault["fault"]
@@ -268,7 +276,7 @@ def cell(bare, result):
     return f"{text}, {result['cpu_seconds']:.0f} s"
 
 
-def show(results, names, drivers, modes):
+def show(results, names, drivers, modes, faults):
     """Prints the results that are kept, and gives the number of things that no known fault explains."""
     click.echo(f"| Workload | Driver | {' | '.join(modes)} |\n|{'---|' * (2 + len(modes))}")
     explained, unexplained = {}, []
@@ -277,9 +285,10 @@ def show(results, names, drivers, modes):
             files = {mode: results / f"{name}.{driver}.{mode}.json" for mode in ("bare", *modes)}
             kept = {mode: json.loads(file.read_text()) for mode, file in files.items() if file.exists()}
             cells = dict.fromkeys(modes, "not run")
+            possible = [fault for fault in faults[application_of(name)] if driver in fault.get("drivers", [driver])]
             for mode in (mode for mode in modes if {mode, "bare"} <= kept.keys()):
                 cells[mode] = cell(kept["bare"], kept[mode])
-                seen, others = compare(name, driver, mode, kept["bare"], kept[mode])
+                seen, others = compare(possible, mode, kept["bare"], kept[mode])
                 for fault in seen:
                     explained.setdefault(f"{name}: {fault}", []).append(f"{driver} {mode}")
                 unexplained += [f"{name}, {driver} {mode}: {other}" for other in others]
@@ -317,7 +326,7 @@ def chosen_names(names, scripts):
 @click.option("--results", type=click.Path(file_okay=False, path_type=Path), help="Keep the results here.")
 @click.option("--timeout", default=1800.0, help="Seconds for one run.")
 def main(names, drivers, modes, scripts, missing, only_show, results, timeout):
-    names = chosen_names(names, scripts)
+    names, faults = chosen_names(names, scripts), known_faults(scripts)
     results = results or HOME / (f"results-{zlib.crc32(bytes(scripts)):08x}" if scripts else "results")
     if not only_show:
         results.mkdir(parents=True, exist_ok=True)
@@ -331,7 +340,7 @@ def main(names, drivers, modes, scripts, missing, only_show, results, timeout):
                         click.echo(f"running {name} on {driver}: {mode}", err=True)
                         result = measure(name, commands[name], libraries[driver], mode, timeout)
                         file.write_text(json.dumps(result, indent=1))
-    sys.exit(1 if show(results, names, drivers, modes) else 0)
+    sys.exit(1 if show(results, names, drivers, modes, faults) else 0)
 
 
 if __name__ == "__main__":

@@ -68,8 +68,15 @@ def export(folder, name):
 
 
 def enable_devices(settings):
-    """darktable lists a CPU device as disabled. A device's eighth number says so, and the ninth is its benchmark."""
-    settings.write_text(re.sub(r"(?m)^(cldevice_v4_[a-z0-9]+=(?:\S+ ){7})\S+ \S+", r"\g<1>0 1.0", settings.read_text()))
+    """darktable lists a CPU device as disabled. A device's eighth number says so, and the ninth is its benchmark.
+
+    It also builds with `-cl-fast-relaxed-math` unless told otherwise, and results could then not be compared exactly.
+    """
+    text = settings.read_text()
+    devices = re.findall(r"(?m)^(cldevice_v4_[a-z0-9]+)=", text)
+    text = re.sub(r"(?m)^(cldevice_v4_[a-z0-9]+=(?:\S+ ){7})\S+ \S+", r"\g<1>0 1.0", text)
+    text = re.sub(r"(?m)^cldevice_v4_[a-z0-9]+_building=.*\n", "", text)
+    settings.write_text(text + "".join(f"{device}_building=-w\n" for device in devices))
 
 
 def develop():
