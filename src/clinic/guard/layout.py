@@ -342,6 +342,7 @@ class Header(Structure):
         ("unseen_writes", c_uint32),  # a command has run whose buffers the guard does not know
         ("unseen_fills", c_uint32),  # the driver may write host memory that the supervisor has not heard of
         ("has_user_events", c_uint32),
+        ("has_signal_handler", c_uint32),  # the program has installed one, other than for a fault or an abort
         ("is_forked", c_uint32),  # from a process that had used OpenCL
         ("slots_used", c_uint32),
         ("ending", Ending),

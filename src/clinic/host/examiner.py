@@ -51,6 +51,7 @@ class Policy(NamedTuple):
     stopping: Stopping = Stopping.UNSAFE
     target: Target | None = None
     on_first_error: Callable[[Process, Ledger, Incident], None] | None = None  # then the call traps
+    on_suspicion: Callable[[Process, Call, str], None] | None = None  # of a wait that may be endless
     cache: bool = True
     heal: Callable[[Process, builds.Parsed], builds.Remedy | None] | None = None
     sanitize: "Callable[[Process], Sanitizer] | None" = None
@@ -101,22 +102,26 @@ class Examiner:
         self.sanitizer = policy.sanitize(process) if policy.sanitize else None
         self.is_strict = policy.stopping == Stopping.ALL
         self._policy = policy
+        self._watchdog = Watchdog(process, policy.on_suspicion)
         self._forgets = False  # the guard is to, at the end of this checkpoint
         self._trap = trap  # taken by the first error in any process
         self._passed: dict[int, _Passed] = {}  # by the offset of the record
 
     def serve(self) -> None:
         """Returns when the process has ended."""
-        channel, watchdog = self.process.channel, Watchdog(self.process)
+        channel, watchdog = self.process.channel, self._watchdog
         if self._policy.on_start:
             self._policy.on_start(self)
         with watchdog if ENDLESS_WAIT.name in self._policy.rules else nullcontext(), suppress(Gone):
             while True:
                 channel.answer(*self._handle(*channel.next_request()))
         self._record_frees()
-        if watchdog.found:
-            self.ledger.record(ENDLESS_WAIT, watchdog.found[1], watchdog.found[0])
-            self.was_ended = True
+        self.was_ended = watchdog.has_killed
+
+    def record_waits(self, *, was_killed: bool) -> None:
+        """Those that seemed endless. What they come to depends on how the process has ended."""
+        for call, problem in self._watchdog.findings(was_killed=was_killed):
+            self.ledger.record(ENDLESS_WAIT, problem, call)
 
     def start_afresh(self, ignored: frozenset[str]) -> None:
         """So that a mistake which was seen before is found again. These rules are off until the next time."""

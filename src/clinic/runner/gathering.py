@@ -14,6 +14,7 @@ import clinic.runner.driver_notes
 import clinic.sanitizer.rules
 import clinic.triager.rules  # noqa: F401  (it registers the rules)
 from clinic.findings.model import Detail, Finding, Report
+from clinic.findings.text import place_name
 from clinic.host import postmortem
 from clinic.host.builds import Parsed
 from clinic.host.call import Call
@@ -152,6 +153,12 @@ class Gathering:
         if self._on_break:
             self._on_break(Writer(process, Places(self._symbolizer, process.directory)).incident(incident, ledger))
 
+    def announce(self, say: Callable[[str], None], process: Process, call: Call, text: str) -> None:
+        stack = process.region.stack(call.site.native, call.site.script)
+        places = Places(self._symbolizer, process.directory).users(stack, call.name)
+        where = f" at {place_name(places[0])}" if places else ""
+        say(f"`{call.name}`{where} may never return: {text}")
+
     def _process_started(self, examiner: Examiner) -> None:
         self._checkpoints.started(examiner)
         if self._trace:
@@ -181,6 +188,8 @@ class Gathering:
         places = Places(self._symbolizer, process.directory)
         is_trap = self.trapped and (status == -signal.SIGTRAP or has_vanished)
         try:
+            has_exited = header.ending.exited or (status is not None and status >= 0)
+            examiner.record_waits(was_killed=not is_running and not has_exited)
             death = (
                 None
                 if is_running or is_trap or examiner.was_ended

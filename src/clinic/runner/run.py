@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
 from clinic.errors import ClinicError
@@ -94,7 +95,7 @@ def run(
 
     With `triage`, a compiler's crash is triaged for `budget` seconds. With `heal`, each build is tried in a worker
     first, and a workaround takes its place if it crashes. Their bundle goes to the folder `bundle`, or for True to
-    `NAME.bundle`, and `on_progress` is given a line of text now and then.
+    `NAME.bundle`. `on_progress` is given a line of text now and then, and at once for a wait that seems endless.
 
     With `sanitize`, kernels check themselves as they run. `checks` picks some of those checks, and implies it.
 
@@ -139,8 +140,9 @@ def run(
             state = Gathering(child.pid, setting, on_break, checks if attachment else frozenset(), base, sieve, tracing)
             healer = _healer(wishes) if heal else None
             remedy = healer and (lambda process, parsed: healer.remedy(state.suspect(process, parsed)))
+            announce = on_progress and partial(state.announce, on_progress)
             supervisor = attachment and state.supervise(
-                *attachment, stopping=stopping, target=chosen, cache=cache, heal=remedy
+                *attachment, stopping=stopping, target=chosen, cache=cache, heal=remedy, on_suspicion=announce
             )
             try:
                 state.status = child.wait(lambda: state.time_out(timeout))

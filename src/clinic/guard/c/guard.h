@@ -281,6 +281,7 @@ void trap(void);
 int are_faults_caught(void);
 int is_attached_process(void);
 int has_programs_handler(int number);
+void share_signal_handlers(void); /* tells the supervisor of those that were installed before the first call */
 
 /* endings.c */
 void note_signal(int number, const siginfo_t *info, const void *context, int is_fatal);

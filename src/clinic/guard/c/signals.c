@@ -19,6 +19,7 @@ static struct sigaction wanted[NSIG];              /* under the action lock */
 static _Atomic word handlers[NSIG];                /* what `on_signal` needs of `wanted`, in one word */
 static _Atomic int is_handled_by_program[NSIG];    /* even if a driver has since put its own handler in front */
 static _Atomic pid_t owner;                        /* the child of a vfork shares this memory, but not the handlers */
+static _Atomic int has_signal_handler;             /* the program has ever had one for a signal that is not fatal */
 static __thread int has_action_lock;               /* a sanitizer's `signal` calls `sigaction`, and so comes back here */
 
 static void on_signal(int number, siginfo_t *info, void *context);
@@ -39,11 +40,13 @@ static void unlock_actions(const sigset_t *mask) {
 
 int is_attached_process(void) { return owner == getpid(); }
 
-static int is_watched(int number) {
-    for (size_t i = 0; owner && !has_action_lock && i < LENGTH(fatal); i++)
-        if (fatal[i] == number) return is_attached_process();
+static int is_fatal(int number) {
+    for (size_t i = 0; i < LENGTH(fatal); i++)
+        if (fatal[i] == number) return 1;
     return 0;
 }
+
+static int is_watched(int number) { return owner && !has_action_lock && is_fatal(number) && is_attached_process(); }
 
 static int is_function(sighandler_t handler) { return handler != SIG_DFL && handler != SIG_IGN; }
 
@@ -112,6 +115,17 @@ static void note_flags(const struct sigaction *action) {
     disable_signal_stack();
 }
 
+void share_signal_handlers(void) {
+    if (has_signal_handler && mode == MODE_ON) region->header.has_signal_handler = 1;
+}
+
+/* Such a handler could end a wait that would otherwise be a deadlock. A driver's own, such as LLVM's, could not. */
+static void note_handler(int number, sighandler_t handler) {
+    if (!is_function(handler) || is_fatal(number) || (thread.depth && !thread.in_program)) return;
+    has_signal_handler = 1;
+    share_signal_handlers();
+}
+
 void watch_signals(void) {
     sigset_t mask;
     lock_actions(&mask);
@@ -143,7 +157,7 @@ void trap(void) {
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    if (action) note_flags(action);
+    if (action) note_flags(action), note_handler(number, action->sa_handler);
     if (!is_watched(number)) return NEXT(sigaction)(number, action, old);
     struct sigaction given = action ? *action : (struct sigaction){0};
     sigset_t mask;
@@ -157,6 +171,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 }
 
 static sighandler_t exchange_handler(sighandler_t (*next)(int, sighandler_t), int number, sighandler_t handler) {
+    note_handler(number, handler);
     if (!is_watched(number) || handler == SIG_ERR) return next(number, handler);
     sigset_t mask;
     lock_actions(&mask);
@@ -177,6 +192,7 @@ EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) { return __sys
 
 /* This changes the thread's mask too, so it cannot run under the action lock. */
 EXPORT sighandler_t sigset(int number, sighandler_t handler) {
+    if (handler != SIG_HOLD) note_handler(number, handler);
     if (!is_watched(number)) return NEXT(sigset)(number, handler);
     struct sigaction old;
     sigset_t one, mask;

@@ -27,6 +27,7 @@ word wait_token(Record *call) {
     call->blocker = call->unflushed = 0;
     if (call->function == F_clGetEventInfo && is_unflushed(object_by_id(call->ids[0]))) return time(NULL); /* held once a second */
     if (!region->header.has_user_events && tables->queues < 2) return 0;
+    share_signal_handlers();
     Slot *queue = object_by_id(call->ids[0]), *event;
     int is_for_user = 0;
     if (queue && queue->kind == KIND_QUEUE && unset_user_event(queue->blocker)) call->blocker = queue->blocker;
