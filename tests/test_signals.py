@@ -17,7 +17,7 @@ def started(bench, program):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to Clinic", "to the group, as Ctrl-C"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGALRM, signal.SIGRTMIN + 1])
 def test_a_signal_arrives_once(bench, send, number):
     code = f"""
         signal({int(number)}, count);

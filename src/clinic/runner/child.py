@@ -12,7 +12,16 @@ from pathlib import Path
 Sender = Callable[[int], None]  # of a signal, to the program
 
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+# These and the real-time signals would end Clinic too, but a caller of `clinic.run` may have its own use for one.
+_RARE = ("SIGALRM", "SIGVTALRM", "SIGPROF", "SIGIO", "SIGPWR")
 _GROUP_DELAY = 0.02  # `timeout` signals its child first, and then the group
+
+
+def _relayed() -> list[int]:
+    """A signal that is ignored, as under `nohup`, stays so: the program inherits that."""
+    rare = [n for n in signal.valid_signals() if getattr(n, "name", "SIGRT").startswith(("SIGRT", *_RARE))]
+    usual = [n for n in _RELAYED if signal.getsignal(n) not in (signal.SIG_IGN, None)]
+    return [*usual, *(n for n in rare if signal.getsignal(n) == signal.SIG_DFL)]
 
 
 class _Witness:
@@ -26,7 +35,7 @@ class _Witness:
                 (os.POSIX_SPAWN_DUP2, reading, 1),
                 (os.POSIX_SPAWN_DUP2, reading, 2),
             ]
-            self._pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setsigmask=_RELAYED)
+            self._pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions, setsigmask=signal.valid_signals())
         except OSError:
             self._pid = 0
         os.close(reading)
@@ -72,8 +81,7 @@ def relaying() -> Iterator[Callable[[Sender], None]]:
         for number in early:
             send(number)
 
-    # A signal that is ignored, as under `nohup`, stays so: the program inherits that.
-    before = {n: signal.signal(n, relay) for n in _RELAYED if signal.getsignal(n) not in (signal.SIG_IGN, None)}
+    before = {number: signal.signal(number, relay) for number in _relayed()}
     try:
         yield adopt
     finally:
