@@ -5,6 +5,7 @@ import sys
 import pytest
 from support import CLINIC, alarms, assert_clean, only, rules
 
+from clinic.guard import LIBRARY
 from clinic.guard.build import compile_guard
 
 WORK = """
@@ -198,6 +199,10 @@ def test_rtld_next_starts_from_the_caller_even_without_tail_calls(bench, tmp_pat
     program = bench.compile('#include <stdio.h>\nint main(void) { puts("direct"); }', libraries=())
     done = bench.shell(program, env=bench.environment | {"LD_PRELOAD": f"{tmp_path / 'guard.so'}:{wrapper}"})
     assert done.stdout == "through the wrapper\n"
+
+
+def test_the_guard_can_be_opened_like_any_library(bench):
+    assert bench.shell(sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(LIBRARY)!r})").returncode == 0
 
 
 def test_the_locale_stays_the_programs_own(bench):

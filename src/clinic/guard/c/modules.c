@@ -97,6 +97,9 @@ UNSANITIZED void *next_in_libc(_Atomic(void *) *cache, const char *name) {
     const struct link_map *module = _r_debug.r_map;
     while (module && module->l_ld != _DYNAMIC) module = module->l_next;
     while (module && !function && (module = module->l_next)) function = function_in(module, name);
+    /* A guard that was not preloaded comes after the C library. */
+    for (module = _r_debug.r_map->l_next; module && !function; module = module->l_next)
+        if (module->l_ld != _DYNAMIC) function = function_in(module, name);
     STORE(*cache, function);
     return function;
 }
