@@ -103,7 +103,7 @@ class Healer:
             inquiry.observe(first)
             report = triaged(inquiry, self._wishes)
         self.reports.append(report)
-        unhealed = functools.partial(self._unhealed, suspect, first, compiler.name, report)
+        unhealed = functools.partial(self._unhealed, suspect, first, compiler, report)
         if not inquiry.healed or not (workaround := report.workaround):
             return unhealed("no workaround was found")
         if workaround.verified == "built":
@@ -124,8 +124,11 @@ class Healer:
         self.findings.append(_healed(suspect, case, compiler.name, kept, is_recalled=False))
         return remedy
 
-    def _unhealed(self, suspect: Suspect, first: Outcome, driver: str, report: Report, reason: str) -> Remedy | None:
-        if _cannot_be_used(suspect, first):
+    def _unhealed(
+        self, suspect: Suspect, first: Outcome, compiler: DriverCompiler, report: Report, reason: str
+    ) -> Remedy | None:
+        driver = compiler.name
+        if _cannot_be_used(suspect, first, compiler):
             message = f"`{driver}` would have crashed on this source, and {reason}"
             refusal = Finding("", "error", "unknown", f"{message}; Clinic made the build fail")
             self.findings += (each for each in take_over(refusal, report) if each.rule == rules.BUNDLE.name)
@@ -149,12 +152,15 @@ class Healer:
                 new.replace(entry)
 
 
-def _cannot_be_used(suspect: Suspect, outcome: Outcome) -> bool:
+def _cannot_be_used(suspect: Suspect, outcome: Outcome, compiler: DriverCompiler) -> bool:
     """Whether the driver crashes before any kernel of this source could run."""
     if outcome.status != "crash" or not outcome.failure:
         return False
-    kernels = suspect.parsed.signatures.result() or {}
-    return outcome.failure.stage == "build" or (outcome.failure.stage == "create-kernel" and len(kernels) <= 1)
+    if outcome.failure.stage != "create-kernel":
+        return outcome.failure.stage == "build"
+    job = Job(suspect.parsed.unit.source, suspect.parsed.unit.options, "create-kernel")
+    names = suspect.parsed.signatures.result() or {}
+    return all(compiler.build(job._replace(only_kernel=name)).status == "crash" for name in names)
 
 
 def _remedy(suspect: Suspect, case: Case, workaround: dict[str, str]) -> Remedy:

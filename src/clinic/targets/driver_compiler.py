@@ -99,7 +99,7 @@ class DriverCompiler(Compiler):
         launches = [(*launch[:3], [tuple(argument) for argument in launch.arguments]) for launch in job.launches]
         self._jobs += 1
         try:
-            request = (job.source, options, job.until, launches, bool(job.emit))
+            request = (job.source, options, job.until, launches, bool(job.emit), job.only_kernel)
             outcome = self._answered(job, worker.call("build", *request, timeout=timeout or self.settings.timeout))
             outcome.log = "\n".join(filter(None, (outcome.log, worker.cell.output.strip() * (not job.launches))))
         except WorkerFailed as failure:

@@ -28,6 +28,7 @@ SLOTS = {
     "clBuildProgram": 30,
     "clGetProgramInfo": 32,
     "clGetProgramBuildInfo": 33,
+    "clCreateKernel": 34,
     "clCreateKernelsInProgram": 35,
     "clReleaseKernel": 37,
     "clSetKernelArg": 38,

@@ -59,6 +59,7 @@ class Job(NamedTuple):
     launches: tuple[Launch, ...] = ()
     with_figures: bool = False
     emit: str | None = None
+    only_kernel: str = ""  # a driver creates this one, and not all
 
 
 @dataclass

@@ -148,7 +148,20 @@ def _binary(program: int, *, is_wanted: bool) -> bytes | None:
     return binary.raw
 
 
-def build(source: bytes, options: str, until: str, launches: Any, wants_binary: bool) -> dict[str, Any]:
+def _kernels(program: int, only_kernel: str) -> list[int]:
+    platform, count = _open[0][0], ctypes.c_uint32()
+    if only_kernel:
+        return [platform.create("clCreateKernel", program, only_kernel.encode())]
+    platform.call("clCreateKernelsInProgram", program, 0, None, ctypes.byref(count))
+    handles = words(*[0] * min(count.value, _MOST_KERNELS))
+    if count.value:
+        platform.call("clCreateKernelsInProgram", program, len(handles), handles, None)
+    return list(handles)
+
+
+def build(
+    source: bytes, options: str, until: str, launches: Any, wants_binary: bool, only_kernel: str = ""
+) -> dict[str, Any]:
     """Takes and gives plain values, so that the worker imports little."""
     platform, device, context = _open[0]
     answer: dict[str, Any] = {"stage": "build", "refusal": "", "log": "", "kernels": {}, "binary": None, "runs": []}
@@ -169,11 +182,7 @@ def build(source: bytes, options: str, until: str, launches: Any, wants_binary: 
             if until == "build":
                 return answer
             begin("create-kernel")
-            count = ctypes.c_uint32()
-            platform.call("clCreateKernelsInProgram", program, 0, None, ctypes.byref(count))
-            handles = words(*[0] * min(count.value, _MOST_KERNELS))
-            if count.value:
-                platform.call("clCreateKernelsInProgram", program, len(handles), handles, None)
+            handles = _kernels(program, only_kernel)
             kernels = {platform.info("CL_KERNEL_FUNCTION_NAME", kernel): kernel for kernel in handles}
             for name, kernel in kernels.items():
                 made.callback(platform.call, "clReleaseKernel", kernel)
