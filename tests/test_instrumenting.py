@@ -75,6 +75,8 @@ MACROS = """\
 #undef CHAR_MAX
 #define CHAR_MAX 5
 #define TIMES 2
+#define fp float
+#pragma clang fp contract(on)
 """
 VALUES = [
     "FLT_DIG + CHAR_MAX",

@@ -22,7 +22,8 @@ _TYPES = r"u?(?:char|short|int|long)|half|float|double|size_t|ptrdiff_t|u?intptr
 _REINTERPRETATION = re.compile(rf"\bas_((?:{_TYPES})\d*)(?=\s*\((?!\s*[-\d.][\w.]*\s*\)))")
 _CONSTANT_VARIABLE = re.compile(r"\b(?:__)?constant\b[^;*(){}]*=[^;]*")
 _LOOP_HINT = re.compile(r"\s*#\s*pragma\s+(?:(?:no)?unroll|clang\s+loop)")
-_PRAGMA = re.compile(r"\s*#\s*pragma\s+(?!OPENCL|STDC|message|warning|unroll\s*$)\w+(.*)")
+# The group is what follows the words that name the pragma, which are never expanded.
+_PRAGMA = re.compile(r"\s*#\s*pragma\s+(?!OPENCL|STDC|message|warning)(?:(?:clang|GCC)\s+)?\w+(.*)")
 
 
 def with_real_names(shown: str) -> str:
