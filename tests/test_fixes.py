@@ -33,6 +33,7 @@ MACRO = either("#define T int *", "#define T int4")
 NOT_SAFE = {
     "a typedef": TYPEDEF + kernel("T v = {1,2,3,4}; *o = v[0];"),
     "a typedef of a typedef": TYPEDEF + "typedef T U;" + kernel("U u = {1,2,3,4}, v = {1,2,3,4}; *o = v[0];"),
+    "a third name": MACRO + kernel("T t, u = 0, v = 0; *o = v[0];"),
     "a macro": MACRO + kernel("T v = 0; *o = v[0];"),
     "a default": "#ifndef T\n#define T int4\n#endif\n" + kernel("T v = 0; *o = v[0];"),
     "an option": kernel("GIVEN v = 0; *o = v[0];"),

@@ -77,10 +77,10 @@ def _overwrite(path: Path, content: bytes) -> None:
     with _signals_deferred(), _temporary(folder, old) as backup, path.open("r+b", buffering=0) as stream:
         try:
             _store(stream.fileno(), content)
-        except OSError as error:
+        except (OSError, KeyboardInterrupt):  # another thread can still receive a Ctrl-C
             try:
                 _store(stream.fileno(), old)
-            except OSError:
+            except OSError as error:
                 kept = backup.rename(backup.with_name(f"{path.name}{backup.name}"))
                 raise OSError(error.errno, f"{error.strerror}; its old content is in `{kept}`") from error
             raise

@@ -127,6 +127,8 @@ class Declarations:
             self._end_declaration()
         elif text == ",":
             level.is_expression &= len(level.words) < 2 or level.has(_STATEMENTS)
+            if level.opener != "macro" and not level.is_expression:
+                del level.words[-1:]  # the next name shares the type, and not this name
         elif text != "*":
             level.is_expression = True
 
@@ -145,7 +147,7 @@ class Declarations:
 
     def _open(self, bracket: str) -> None:
         level = self._levels[-1]
-        before = self.tokens[-2].text if self.tokens[1:] else ""
+        before = self.tokens[-2].text if len(self.tokens) > 1 else ""
         takes_types = before in _TYPE_OPERATORS or before in self.macros
         if bracket == "{" and level.has(_RECORDS) and before != ")":
             self._levels.append(_Level("record"))
