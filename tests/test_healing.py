@@ -87,7 +87,7 @@ def test_without_a_workaround_the_build_fails_with_a_log(rusticl):
         puts(log);""",
         heal=True,
     )
-    assert "would have crashed" in rusticl.output
+    assert "would have crashed" in rusticl.output and "is invalid" in rusticl.output
     assert (report.verdict, report.program_status, rules(report)) == ("kernel", 0, ["build-failed", "printf-argument"])
 
 

@@ -8,8 +8,12 @@ import pytest
 from support import PROGRAMS, ROOT, alarms, detail, environment_for, notes, only, rules
 
 import clinic
+from clinic.kernel.sources import File
+from clinic.kernel.stitching import Stitched
+from clinic.runner.healed_source import Unfaithful, healed_source
 from clinic.targets import catalogue, drivers
 from clinic.targets.model import Settings
+from clinic.triager.case import Case
 from clinic.triager.lab import Lab, Program
 from clinic.triager.probes import probed
 from clinic.triager.verifying import Candidate, Verifier
@@ -73,6 +77,25 @@ def test_a_change_in_a_header_keeps_signs_and_line_numbers(rusticl):
     assert (only(report).rule, rusticl.output.splitlines()[-1]) == ("healed", "255 4 4 0")
     assert "reach all the code" in detail(only(report), "ran")
     assert remembered()[0].stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("rest", ["constant char name[] = __FILE__;", "#line 70\nconstant int line = __LINE__;"])
+def test_includes_stay_where_putting_them_in_place_would_change_a_value(tmp_path, rest):
+    (tmp_path / "a.h").write_text("constant int in_header = (1);\n")
+    source = f'#include "a.h"\nconstant int in_main = (2);\n{rest}\n'.encode()
+    stitched = Stitched(File(str(tmp_path / "k.cl"), source), "", str(tmp_path))
+    case = Case("k", stitched, "")
+    assert healed_source(case, case.program.text.replace("(2)", "2"), stitched.locate).text == source.replace(
+        b"(2)", b"2"
+    )
+    with pytest.raises(Unfaithful, match="changes a header"):
+        healed_source(case, case.program.text.replace("(1)", "1"), stitched.locate)
+
+
+def test_a_budget_that_runs_out_is_named(rusticl):
+    Path("k.cl").write_text(f"{TABLE}kernel void k(global int *v, int n) {{ *v = rows[n & 1][0]; }}")
+    report = rusticl.c(HOST, heal=True, budget=0.01)
+    assert rules(report) == ["build-failed"] and "within 0.01 s" in rusticl.output
 
 
 def test_a_change_that_no_input_reaches_is_not_applied(rusticl):

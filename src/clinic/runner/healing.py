@@ -105,7 +105,10 @@ class Healer:
         self.reports.append(report)
         unhealed = functools.partial(self._unhealed, suspect, first, compiler, report)
         if not inquiry.healed or not (workaround := report.workaround):
-            return unhealed("no workaround was found")
+            if report.verdict == "kernel":
+                return unhealed("the source is invalid, so no workaround was looked for")
+            in_time = f" within {limits.budget:g} s (`--budget`)" * (not inquiry.has_searched)
+            return unhealed(f"no workaround was found{in_time}")
         if workaround.verified == "built":
             reason = "the workaround that was found could not be shown to keep its results"
             return unhealed(reason)
