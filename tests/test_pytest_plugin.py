@@ -185,6 +185,20 @@ def test_under_clinic_run_an_expected_failure_is_no_finding(suite):
     assert "needs `clinic run --sanitize`" in suite.run("--clinic-sanitize", before=[*CLINIC, "run"]).stderr
 
 
+def test_strict_stops_a_call_that_the_driver_would_accept(suite):
+    suite.write("""
+        import numpy as np
+
+        def test_wide_value(device):
+            device.kernel("typedef int index; kernel void k(index i) {}").set_arg(0, np.int64(7))
+            open("went-on", "w").close()
+    """)
+    for option, goes_on in (("--clinic-strict", False), ("--clinic", True)):
+        suite.run(option)
+        assert (verdicts(), Path("went-on").exists()) == ({"test_wide_value": ("failure", "argument-size")}, goes_on)
+    assert "needs `clinic run --strict`" in suite.run("--clinic-strict", before=[*CLINIC, "run"]).stderr
+
+
 def test_the_debugger_has_the_keyboard(suite):
     suite.write("def test_debugged(device):\n    device.give_a_double()\n")
     output = suite.run("--clinic", "--pdb", input="p 6 * 7000\nc\n").stdout
