@@ -170,7 +170,14 @@ MISTAKES = {
         bound(_READS_IMAGE, 8, "&(cl_mem){image_with(CL_MEM_WRITE_ONLY, 8, 0)}"),
         bound(_READS_IMAGE.replace("2d", "3d"), 8, "&image"),
     ],
-    "argument-unset": [launch(kernel='clCreateKernel(program, "scale", &err)')],
+    "argument-unset": [
+        call(
+            "clEnqueueTask",
+            kernel='kernel_from("kernel void k(global int *a, local int *t) {}")',
+            event="(void *)answer",
+        ),
+        launch(kernel='clCreateKernel(program, "scale", &err)'),
+    ],
     "work-dimensions": [launch(work_dim=0), launch(work_dim=4, global_work_size="WORDS(1, 1, 1, 1)")],
     "global-size": [
         launch(global_work_offset="WORDS(-8)"),

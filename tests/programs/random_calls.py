@@ -67,6 +67,7 @@ def descriptor():
 
 def query(function):
     own = [each for each in QUERIES.values() if each.function == function.name and "BINAR" not in each.name]
+    own = [each for each in own if each.name != "CL_CONTEXT_PROPERTIES"]  # PoCL 3.1 crashes if there are none
     return rarely([0, 0x1000], dice.choice(own).value)
 
 

@@ -48,7 +48,7 @@ def _on_launch(check: Callable[[Launch], Problem | None]) -> CheckFunction:
     return checked
 
 
-@rule("argument-unset", f"{LAUNCHES}|{_RANGES}", "CL_INVALID_KERNEL_ARGS")
+@rule("argument-unset", f"{LAUNCHES}|{_RANGES}", "CL_INVALID_KERNEL_ARGS", stops=True)
 def argument_unset(call: HeldCall) -> Problem | None:
     """A kernel is launched with a parameter that was never set.
 

@@ -48,7 +48,7 @@ def _boxes(call: HeldCall) -> Iterator[Box]:
             yield Box(side, x + y * row_pitch + z * slice_pitch, region, row_pitch, slice_pitch)
 
 
-@rule("empty-region", lambda function: "region" in function.by_name, "CL_INVALID_VALUE")
+@rule("empty-region", lambda function: "region" in function.by_name, "CL_INVALID_VALUE", stops="if it is a map")
 def empty_region(call: HeldCall) -> Problem | None:
     """A side of a region is 0.
 
@@ -62,7 +62,8 @@ def empty_region(call: HeldCall) -> Problem | None:
     region = call.words("region")
     if all(region):
         return None
-    return Problem(f"`region` is {by(region)}", f"make `region[{region.index(0)}]` 1 if that dimension is not used")
+    help = f"make `region[{region.index(0)}]` 1 if that dimension is not used"
+    return Problem(f"`region` is {by(region)}", help, is_unsafe="map_flags" in call)  # PoCL 3.1 aborts
 
 
 @rule("rectangle-pitch", _RECTANGLES, "CL_INVALID_VALUE")
