@@ -20,6 +20,7 @@ _FLAGS = [
     "-fPIC",
     "-fvisibility=hidden",
     "-fno-strict-aliasing",
+    "-fno-tree-slp-vectorize",  # one wide load of two words that were just stored stalls the fast path
     "-fasynchronous-unwind-tables",
     "-ftls-model=initial-exec",
     "-static-libgcc",  # loading the system's libgcc_s first would shadow a newer one that the program ships

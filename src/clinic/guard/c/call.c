@@ -251,7 +251,7 @@ word set_kernel_argument(word handle, word index, word size, word pointer, word 
     if (!approved(binding_shape(kernel, index, size, pointer, values[0], bound) + caller)) goto slow;
 
     Record *call = next_record(F_clSetKernelArg);
-    memcpy(call->arguments, (word[]){handle, index, size, pointer}, 4 * sizeof(word));
+    call->arguments[0] = handle, call->arguments[1] = index, call->arguments[2] = size, call->arguments[3] = pointer;
     call->ids[0] = kernel->id, call->ids[1] = bound ? bound->id : 0, call->words[0] = values[0], call->words[1] = values[1];
     call->phase = PHASE_IN_DRIVER;
     thread.depth++;
