@@ -161,6 +161,24 @@ barrier(CLK_LOCAL_MEM_FENCE);"""
     return f"{tile}[lane] = {first};\n{steps}\n{_target(kernel, type_)} = {tile}[0];"
 
 
+def _conditional_barrier(kernel):
+    """Under a condition that is the same for the whole group, and followed by one that is not."""
+    type_ = kernel.type()
+    tile, own, other = kernel.local(type_), kernel.name("own"), value(kernel, type_, 0)
+    uniform = kernel.pick("round", "round != 1", f"({kernel.value(INT)} ^ round) & 1", "get_group_id(0) != round")
+    return f"""{type_} {own} = {value(kernel, type_, 0)};
+for (int round = 0; round < 3; round++) {{
+    if ({uniform}) {{
+        {tile}[lane] = {own};
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (lane < 4) {own} = {tile}[lane + 1];
+        else if (lane < 6) {own} = {other};
+    }}
+    barrier(CLK_LOCAL_MEM_FENCE);
+}}
+{_target(kernel, type_)} = {own};"""
+
+
 def _local_counter(kernel):
     name, operand = kernel.name("counter"), value(kernel, INT, 0)
     return f"""local int {name};
@@ -178,7 +196,7 @@ def _collective(kernel):
 
 def statement(kernel):
     forms = [_assignment] * 8 + [_update] * 3 + [_in_helper] * 2 + [_side_effects, _vector_store, _struct_copy]
-    forms += [_second_result, _atomic, _branch, _loop, _reduction, _local_counter]
+    forms += [_second_result, _atomic, _branch, _loop, _reduction, _conditional_barrier, _local_counter]
     forms += [_pixel_store] * ("images" in kernel.features)
     forms += [_collective, _atomic_object] * ("groups" in kernel.features)
     return kernel.pick(*forms)(kernel)
