@@ -33,8 +33,8 @@ UNCHECKED = register(
         """Some of the program's calls went to the driver unchecked.
 
         A process outlived the program that Clinic started, closed the guard's descriptor, or waited more than ten
-        seconds for its turn while another thread was being checked. Or Clinic could not attach to the program at all,
-        and the note says why.
+        seconds for its turn while another thread was being checked. Or Clinic could not attach to the program or to
+        one of its processes, as under a very low resource limit, and the note says why.
         """,
     )
 )
