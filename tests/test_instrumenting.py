@@ -50,6 +50,17 @@ def test_expressions_keep_their_types_and_their_order(bench, driver):
     assert_checked(both_ways(bench.on(driver), (PROGRAMS / "running/expressions.cl").read_text(), "-w"))
 
 
+@pytest.mark.parametrize("checks", [["bounds"], ["bounds", "races", "uninitialised"]])
+def test_work_items_go_their_own_ways_beside_a_barrier(bench, checks):
+    """PoCL 3.1 miscompiles one of these kernels by itself, so the right results come from another driver."""
+    launcher = bench.compile((PROGRAMS / "launcher.c").read_bytes(), name="launcher.c")
+    command = [launcher, PROGRAMS / "running/after_barriers.cl", "-w"]
+    right = bench.on("intel-cpu").shell(*command).stdout.splitlines()
+    pocl = bench.on("pocl")
+    assert_checked(pocl.run(*command, checks=checks))
+    assert sorted(pocl.output.splitlines()) == sorted(right)
+
+
 CONDITIONS = [
     "FLT_MANT_DIG == 24 && CHAR_BIT == 8",
     "JOINED(INT, _MAX) > 40000",

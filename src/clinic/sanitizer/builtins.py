@@ -63,7 +63,8 @@ class Builtins:
         meets = f"clinic_meets(clinic, {writer.site(node, 'barrier', what=name)})"
         head = f"uint {fences} = {writer.text(known)};"
         otherwise = writer.exits.get(node, ";")
-        return f"({{ {head} if ({meets}) {name}({arguments}); else {otherwise} clinic_tick(clinic, {fences}); }})"
+        call = f"{{ {name}({arguments}); clinic_pad }}"
+        return f"({{ {head} if ({meets}) {call} else {otherwise} clinic_tick(clinic, {fences}); }})"
 
     def _access(self, node: Node, argument: Node, pointer: str, mode: Mode, name: str, **facts: int) -> Access:
         """Of what a pointer among the arguments leads to."""

@@ -12,6 +12,12 @@
 #else
 #define CLINIC_CHECK CLINIC_INLINE
 #endif
+/* `padding.py` says why PoCL needs this. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define clinic_pad { volatile int clinic_padding = 0; }
+#else
+#define clinic_pad
+#endif
 #define CLINIC_SHADOWED (CLINIC_RACES || CLINIC_UNINITIALISED)
 
 /* The object that a pointer came from. */

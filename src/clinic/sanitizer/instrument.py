@@ -11,6 +11,7 @@ from clinic.kernel.tree import Function, K, Node, Tree, reached_from
 from clinic.sanitizer.expressions import Expressions
 from clinic.sanitizer.model import CHECKS, SHADOWED, Fault, Flag, Instrumented, Mode, Refusal, Request
 from clinic.sanitizer.origins import Origin, Origins, is_pointer
+from clinic.sanitizer.padding import padding
 from clinic.sanitizer.refusals import global_variables, refusal_of
 from clinic.sanitizer.votes import votes
 from clinic.sanitizer.writer import Writer
@@ -192,7 +193,7 @@ def instrument(tree: Tree, request: Request) -> Instrumented | Refusal:
     if refusal or not kernel:
         return refusal or Refusal("")
     twin = _Twin(tree, request, kernel)
-    edits = [*twin.openings(), *twin.votes, *twin.edits, *unreached]
+    edits = [*twin.openings(), *twin.votes, *padding(twin.writer), *twin.edits, *unreached]
     for (node, start, _), owner in zip(declarations, owners, strict=True):
         edits += twin.heading(owner, node, start) if owner else ()
     constants, local_cells = twin.constants()

@@ -31,6 +31,19 @@ def waits(function: Function) -> bool:
     return not function.builtins.isdisjoint(BARRIERS)
 
 
+def barrier_calls(function: Function) -> list[Node]:
+    """Of barriers, and of helpers that reach one."""
+    pairs = function.calls.items()
+    return [call for call, to in pairs if (waits(to) if isinstance(to, Function) else to in BARRIERS)]
+
+
+def start_of(statement: Node, source: str) -> int:
+    """Before its `#pragma`, if it has one."""
+    first = span(statement)[0]
+    line = source.rfind("\n", 0, first) + 1
+    return line if source[line : first + 1].lstrip().startswith("#") else first
+
+
 def _insert(position: int, text: str) -> Edit:
     return Edit(position, position, text)
 
@@ -43,8 +56,7 @@ class _Voting:
         self._syntax = syntax
         self._varying = varying
         self._function = function
-        pairs = function.calls.items()
-        self._calls = [call for call, to in pairs if (waits(to) if isinstance(to, Function) else to in BARRIERS)]
+        self._calls = barrier_calls(function)
         self._holding = {above for call in self._calls for above in call.ancestors()}
         self._jumps = [jump for kind in _WAYS for jump in function.index[kind] if self._skips(jump)]
         self._leaving: dict[Node, list[Node]] = defaultdict(list)  # the jumps out of each statement
@@ -117,9 +129,7 @@ class _Voting:
         writer, is_holding = self._writer, node in self._holding
         (start, end), label, was = self._syntax.whole(node), writer.name("end"), writer.name("was")
         if node.parent and node.parent.kind == K.ATTRIBUTED:
-            first = span(node.parent)[0]
-            directive = writer.source.rfind("\n", 0, first) + 1
-            start = directive if writer.source[directive : first + 1].lstrip().startswith("#") else first
+            start = start_of(node.parent, writer.source)
         yield _insert(start, f"{{ uint {was} = clinic->split;\n")
         condition = condition_of(node)
         for child in node.children:
