@@ -52,7 +52,7 @@ def test_a_run_that_crashes_gives_nothing_away(folder):
         clBuildProgram(built, 0, NULL, "{OPTIONS.removesuffix(" -cl-mad-enable")}", NULL, NULL);
         clCreateKernel(built, "k", &err);
     """
-    folder.shell(*CLINIC, "run", "--format", "html", "--output", "page.html", folder.program(body))
+    folder.shell(*CLINIC, "run", "--budget=180", "--format=html", "--output=page.html", folder.program(body))
     for file in ("page.html", *(f"k.bundle/{name}" for name in SENT)):
         assert_no_secret(Path(file).read_text())
     assert all("+ out[0] = ((size_t)1);" in Path(file).read_text() for file in ("page.html", "k.bundle/report.md"))
