@@ -8,7 +8,7 @@ import click
 import pytest
 from support import CLINIC, ROOT, only, with_clinic, with_drivers
 
-from clinic import cli
+from clinic.cli import commands
 from clinic.manual import reference
 
 
@@ -58,7 +58,7 @@ def test_the_python_example_runs(bench):
 
 def test_the_manual_has_every_option_and_shows_no_other():
     text = "".join(page.read_text() for page in PAGES)
-    for name, command in cli.clinic.commands.items():
+    for name, command in commands.clinic.commands.items():
         options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
         assert f"clinic {name}" in text
         assert [
