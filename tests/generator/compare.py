@@ -12,7 +12,7 @@ import clinic
 from clinic.findings.rules import RULES
 
 EQUAL = "equal"  # and it had every check, with no finding
-_TIMEOUT = 600
+_SECONDS = 40  # for a start, and again for each kernel
 
 
 class Outcome(NamedTuple):
@@ -45,21 +45,31 @@ def _outcome(number, plain, instrumented, report):
     return Outcome(number, EQUAL) if is_whole else Outcome(number, "unchecked", said)
 
 
+def _plain(command, environment, timeout):
+    """Its output, and why it failed if it did."""
+    try:
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=timeout)
+    except subprocess.TimeoutExpired:
+        return "", "it hangs"
+    why = signal.strsignal(-done.returncode) if done.returncode < 0 else done.stderr[-500:]
+    return done.stdout, f"status {done.returncode}: {why}" if done.returncode else ""
+
+
 def compare(numbers, environment):
     """They share a program. Where something is amiss, each that it may concern is run again alone."""
     command = [sys.executable, "-m", "generator.launch", *map(str, numbers)]
     paths = [str(Path(__file__).parent.parent), *filter(None, [environment.get("PYTHONPATH")])]
     environment = environment | {"PYTHONPATH": ":".join(paths), "PYOPENCL_NO_CACHE": "1"}
-    bare = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, timeout=_TIMEOUT)
-    if bare.returncode:
-        why = signal.strsignal(-bare.returncode) if bare.returncode < 0 else bare.stderr[-500:]
-        outcomes = [Outcome(number, "fails plain", why) for number in numbers]
+    timeout = _SECONDS * (1 + len(numbers))
+    printed, failure = _plain(command, environment, timeout)
+    if failure:
+        outcomes = [Outcome(number, "fails plain", failure) for number in numbers]
     else:
         with tempfile.TemporaryFile("w+") as output:
             streams = {"stdout": output, "stderr": subprocess.DEVNULL}
-            report = clinic.run(command, env=environment, sanitize=True, triage=False, timeout=_TIMEOUT, **streams)
+            report = clinic.run(command, env=environment, sanitize=True, triage=False, timeout=timeout, **streams)
             output.seek(0)
-            plain, instrumented = _results(bare.stdout), _results(output.read())
+            plain, instrumented = _results(printed), _results(output.read())
         outcomes = [_outcome(number, plain, instrumented, report) for number in numbers]
     if len(numbers) == 1:
         return outcomes
