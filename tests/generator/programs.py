@@ -33,6 +33,8 @@ def features_of(device):
     if device.version.startswith("OpenCL 3"):
         listed = {each.name for each in device.opencl_c_features}
         features |= {"3.0", *(name for name, macro in _OF_VERSION_3.items() if macro in listed)}
+    # PoCL miscompiles many of these without Clinic, so its plain results are no measure. Some never end.
+    features |= {"conditional barriers"} if "PoCL" not in device.version else set()
     return features | ({"images"} if device.image_support else set())
 
 

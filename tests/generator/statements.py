@@ -196,7 +196,8 @@ def _collective(kernel):
 
 def statement(kernel):
     forms = [_assignment] * 8 + [_update] * 3 + [_in_helper] * 2 + [_side_effects, _vector_store, _struct_copy]
-    forms += [_second_result, _atomic, _branch, _loop, _reduction, _conditional_barrier, _local_counter]
+    forms += [_second_result, _atomic, _branch, _loop, _reduction]
+    forms += [_conditional_barrier] * ("conditional barriers" in kernel.features) + [_local_counter]
     forms += [_pixel_store] * ("images" in kernel.features)
     forms += [_collective, _atomic_object] * ("groups" in kernel.features)
     return kernel.pick(*forms)(kernel)
