@@ -217,7 +217,8 @@ def test_without_an_equal_the_best_so_far_is_kept(cluster, client):
     report = clinic.reduce("k.cl", target="rusticl", scheduler=cluster.address, on_progress=on_progress)
     assert (report.reduction.is_finished, report.is_complete) == (False, False)
     assert "`basement` was lost" in said(report) and "best result so far" in said(report)
-    assert report.reduction.size < report.reduction.original_size and Path("k.bundle/report.md").exists()
+    assert report.reduction.size < report.reduction.original_size
+    assert Path("k.bundle/report.md").exists() == (report.reduction.size <= 0.9 * report.reduction.original_size)
     again = clinic.build("k.bundle/reduced.cl", targets="rusticl", env=client.on("rusticl").environment)
     assert again.builds[0].failure.signature == detail(only(report), "signature")
 
