@@ -83,3 +83,12 @@ def test_the_driver_decides_whether_built_in_kernels_are_built(bench):
     report = run_over(bench, BUILT_IN, code, strict=True)
     assert_clean(report)
     assert notes(report) == ["program-not-buildable"]
+
+
+def test_a_failed_build_of_built_in_kernels_is_not_the_hosts_mistake(bench):
+    code = """
+        cl_program made = clCreateProgramWithBuiltInKernels(context, 1, &device, "pocl.add.i8", &err);
+        EXPECT(!clBuildProgram(made, 0, NULL, "", NULL, NULL));
+    """
+    report = run_over(bench, BUILT_IN.replace("? 0 :", "? CL_BUILD_PROGRAM_FAILURE :"), code)
+    assert (only(report).rule, report.verdict) == ("build-failed", "unknown")

@@ -279,8 +279,10 @@ class Examiner:
         breaches = passed.breaches if passed else []
         has_error = any(each.is_error or each.is_unsafe for each in breaches)
         # A driver that got as far as compiling has accepted the call.
-        is_build_failure = has_error and codes.code_of(call.status).name == _BUILD_FAILURES.get(call.name)
-        is_compiled = is_build_failure and any(each.build.source for each in call.listed("program", builds.Program))
+        is_build_failure = bool(breaches) and codes.code_of(call.status).name == _BUILD_FAILURES.get(call.name)
+        is_compiled = is_build_failure and (
+            not has_error or any(each.build.source for each in call.listed("program", builds.Program))
+        )
         is_refused = call.has_failed and not is_compiled
         if not has_error or not is_refused:
             self._note_outcome(call, is_build_noted=not passed or passed.is_build_noted)
