@@ -21,6 +21,7 @@ _IF_OFF = (
     (rules.MISALIGNED, Mode.MAY_BE_MISALIGNED),
 )
 _WIDE = 16  # bytes; from here on a CPU may use an instruction that needs the alignment
+_MOST_PRIVATE_ALIGNMENT = 64  # PoCL gives no more to a variable that it keeps across a barrier, even to a `long16`
 
 
 def zero(type_: Type) -> str:
@@ -105,6 +106,8 @@ class Memory:
         is_volatile: bool = False,
     ) -> Access:
         mode |= _SPACES.get(space, Mode(0))
+        if space in ("private", "generic"):
+            alignment = min(alignment, _MOST_PRIVATE_ALIGNMENT)
         for rule, bit in _IF_OFF:
             mode |= bit * (not self._writer.is_on(rule, node))
         is_copy = mode & (Mode.READ | Mode.WRITE) == Mode.READ and self._is_copied(node)

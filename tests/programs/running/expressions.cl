@@ -44,6 +44,12 @@ kernel void local_array_in_a_helper(global int *data) {
     data[ID] = around(lane, tile) + around(lane + 3, tile) + around(lane + 7, tile);
 }
 
+kernel void wide_private_arrays(global int *data) {
+    long16 first[2] = {data[ID], 1}, second[2] = {2, data[ID]};
+    barrier(CLK_LOCAL_MEM_FENCE);
+    data[ID] = first[data[ID] & 1].s3 + second[data[ID] >> 1 & 1].sf;
+}
+
 kernel void leading_pragma(global int *data) {
 #pragma OPENCL FP_CONTRACT OFF
     float third = (data[ID] + 1) / 3.0f;
