@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from clinic.errors import ClinicError
+from clinic.findings.files import reason
 from clinic.findings.sources import shown_path
 from clinic.host.builds import Parsed
 from clinic.host.objects import Device
@@ -105,8 +106,10 @@ def _expansion(unit: Unit, built_at: float, driver: Driver) -> Expansion | str:
         changed = [path for path in expansion.headers if os.stat(path).st_ctime > built_at]
     except Refused as refused:
         return f"Clinic could not ask for the device's macros ({refused})"
-    except (Unfaithful, ClinicError, OSError) as error:
+    except (Unfaithful, ClinicError) as error:
         return str(error)
+    except OSError as error:
+        return f"Clinic could not expand its macros: {reason(error)}"
     return f"`{shown_path(changed[0])}` has changed since the program built it" if changed else expansion
 
 
