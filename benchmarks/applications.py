@@ -71,8 +71,12 @@ WORKLOADS = {  # the quickest first
     "darktable": Workload(
         "darktable_export.py",
         needs=("darktable-cli", "darktable"),
-        # PoCL 3.1 keeps the quotes of darktable's `-I"…"`, and would build none of its kernels.
-        variables={"POCL_EXTRA_BUILD_FLAGS": "-I/usr/share/darktable/kernels"},
+        variables={
+            # PoCL 3.1 keeps the quotes of darktable's `-I"…"`, and would build none of its kernels.
+            "POCL_EXTRA_BUILD_FLAGS": "-I/usr/share/darktable/kernels",
+            # Its pixels depend on memory that it never wrote. With this, glibc's `malloc` gives zeros.
+            "MALLOC_PERTURB_": "255",
+        },
         configures_itself=True,
     ),
 }
