@@ -60,3 +60,9 @@ def test_the_pre_commit_hook_stops_a_bad_kernel(bench, checkout):
     refused = commit("*out = 1")
     assert (refused.returncode, "--> my kernel.cl:1:" in refused.stdout) == (1, True), refused.stdout
     assert commit("*out = 1;").returncode == 0
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Debian 12's Python 3.11.2 gets `(?:…)*+` wrong, and `(?>(?:…)*)` right."""
+    sources = (ROOT / "src").rglob("*.py")
+    assert [path.name for path in sources if re.search(r"\)[*+?]\+", path.read_text())] == []

@@ -54,6 +54,7 @@ def test_calls_commands_and_findings(any_bench, read):
         clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 1024, data, 0, NULL, NULL);
         """,
         trace="trace.json",
+        strict=True,
     )
     trace = read()
     assert len(of(trace, "call")) == report.calls
@@ -95,8 +96,9 @@ def test_the_program_sees_what_it_would_without_a_trace(any_bench):
         }
         """
     )
-    plain = any_bench.run(program), any_bench.output
-    traced = any_bench.run(program, trace="trace.json"), any_bench.output
+    # Rusticl gives times from a queue that does not profile, where a traced queue gives the spec's code.
+    plain = any_bench.run(program, strict=True), any_bench.output
+    traced = any_bench.run(program, strict=True, trace="trace.json"), any_bench.output
     assert traced[1] == plain[1]
     assert (rules(traced[0]), notes(traced[0])) == (rules(plain[0]), notes(plain[0]))
     assert rules(plain[0]) == ["profiling-not-enabled"]

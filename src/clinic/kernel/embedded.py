@@ -23,13 +23,13 @@ _EITHER = (".c", ".h", ".inc")  # without a kernel, these may still be its helpe
 _C_TOKEN = re.compile(
     rb"""(?P<skip>\s+|\\\r?\n|//[^\n]*|/\*.*?\*/)
     |(?:u8)?R"(?P<delimiter>[^\s()\\]{0,16})\((?P<raw>.*?)\)(?P=delimiter)"
-    |(?:u8)?"(?P<text>(?:[^"\\\n]|\\\r?\n|\\.)*+)"
-    |'(?:[^'\\\n]|\\.)*+'|\d[\w.']*|\w+|.""",
+    |(?:u8)?"(?P<text>(?>(?:[^"\\\n]|\\\r?\n|\\.)*))"
+    |'(?>(?:[^'\\\n]|\\.)*)'|\d[\w.']*|\w+|.""",
     re.VERBOSE | re.DOTALL,
 )
 _PYTHON_TOKEN = re.compile(
     rb"""(?P<skip>[ \t\r\n]+|\\\r?\n|\#[^\n]*)
-    |(?P<prefix>[rRbBuUfF]{0,2})(?P<quote>\"\"\"|'''|"|')(?P<text>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)
+    |(?P<prefix>[rRbBuUfF]{0,2})(?P<quote>\"\"\"|'''|"|')(?P<text>(?>(?:\\.|(?!(?P=quote))[^\\])*))(?P=quote)
     |\w+|.""",
     re.VERBOSE | re.DOTALL,
 )

@@ -17,7 +17,7 @@ _DIRECTIVE = re.compile(
     rb"|(?P<once>pragma[ \t]+once)\b|(?P<opens>if)|(?P<closes>endif))",
     re.DOTALL,
 )
-_GUARD = re.compile(rb"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*+#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b")
+_GUARD = re.compile(rb"(?>(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*)#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b")
 _DEEPEST = 100
 
 

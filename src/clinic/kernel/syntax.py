@@ -17,7 +17,7 @@ JUMPS = (K.RETURN, K.BREAK, K.CONTINUE, K.GOTO)
 _ENDING_IN_A_STATEMENT = (K.IF, K.FOR, K.WHILE, K.SWITCH, K.LABEL, K.CASE, K.DEFAULT)
 _ATOMS = (K.NAME, K.INTEGER, K.FLOAT, K.STRING, K.CALL, K.PARENTHESES, K.SUBSCRIPT, K.MEMBER, K.IMPLICIT)
 _EMPTY_STATEMENT = 230
-_SEMICOLON = re.compile(rf"(?:\s|{COMMENT})*+;")
+_SEMICOLON = re.compile(rf"(?>(?:\s|{COMMENT})*);")
 _EFFECTS = re.compile(
     r"|atom.*|printf|.*barrier|.*fence|vstore.*|write_.*|async.*|wait_.*|(?!get_).*group_.*|.*(pipe|event|enqueue_).*"
 )

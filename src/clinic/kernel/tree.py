@@ -36,7 +36,7 @@ _FIRST_EXPRESSION, _REFERENCES, _ATTRIBUTES = 100, range(40, 100), 400
 _TERSE_OUTPUT, _EVALUATED_INTEGER = 17, 1
 _STEPS = ("++", "--")
 _SPLICE = re.compile(rb"\\\r?\n")
-_CLOSING = re.compile(rf"(?:\s|{COMMENT})*+\)".encode())
+_CLOSING = re.compile(rf"(?>(?:\s|{COMMENT})*)\)".encode())
 
 
 class TooDeep(Exception):
