@@ -20,7 +20,8 @@ Branches = tuple[tuple[int, int], ...]
 _PIECE = re.compile(rf"{COMMENT}|(?P<directive>#(?:\\\r?\n|{COMMENT}|{STRING}|[^\r\n])*)|{TOKEN.pattern}", re.ASCII)
 _DIRECTIVE = re.compile(r"#\s*(\w*)\s*(\w*)(.*)", re.DOTALL)
 _GUARD = re.compile(
-    rf"#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[ \t)]*(?>(?:\s|{COMMENT})*)#\s*define\s+\1\b[ \t]*1?[ \t]*(?=[\r\n/])"
+    rf"#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[ \t)]*(?>(?:\s|{COMMENT})*)"
+    r"#\s*define\s+\1\b[ \t]*1?[ \t]*(?=[\r\n/])"
 )
 _OTHER_LANGUAGE = re.compile(
     r"(?:ifn?def|defined)[\s(]*__OPENCL(?:_C)?(?:_VERSION)?__|\b__(?:cplusplus|CUDA\w+|NVCC__|HIP\w*|METAL\w*)\b"
