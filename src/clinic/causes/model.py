@@ -9,6 +9,7 @@ from clinic.launch.model import LaunchResult
 from clinic.replayer.model import PreparedLaunch
 from clinic.replayer.runner import LaunchRunner
 from clinic.targets.model import CompilerInfo
+from clinic.valuelog.evidence import Violation
 
 
 class Side(NamedTuple):
@@ -41,6 +42,7 @@ class Cause(NamedTuple):
     findings: tuple[Finding, ...]  # the first gives the cause
     faulty_targets: tuple[str, ...] = ()
     is_slight: bool = False  # a driver's error that is as small as rounding, so any other fault matters more
+    violation: Violation | None = None  # the step that the faulty driver gets wrong, if a log of its values shows one
 
     @property
     def is_serious_fault(self) -> bool:

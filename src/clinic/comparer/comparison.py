@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clinic import progress
 from clinic.builder.rules import finding
 from clinic.comparer.growth import growth_steps
-from clinic.comparer.investigation import Investigation
+from clinic.comparer.investigation import Case, Investigation
 from clinic.comparer.launches import prepared, runners_for_checks
 from clinic.comparer.leads import Leads, LeadSearch
 from clinic.comparer.mismatches import LaunchComparison, MismatchFinder
@@ -88,11 +88,15 @@ class Comparison:
             )
         return found
 
+    def examined_cases(self) -> Iterator[Case]:
+        """Compares the launches, and yields each case as soon as its cause is known."""
+        self._compare_launches()
+        workspace, deadline = self.workspace, self._time(_END_OF_CAUSES)
+        return self.investigation.examine(workspace.front_end, self._sanitizer, workspace.targets.runners, deadline)
+
     def run(self) -> None:
         try:
-            self._compare_launches()
-            workspace, deadline = self.workspace, self._time(_END_OF_CAUSES)
-            self.investigation.examine(workspace.front_end, self._sanitizer, workspace.targets.runners, deadline)
+            list(self.examined_cases())
             self._follow_growth()
             if not any(case.cause and case.cause.is_serious_fault for case in self.investigation.cases):
                 self._look_for_leads(list(self._runnable))

@@ -100,8 +100,11 @@ class Investigation:
 
     def examine(
         self, front_end: FrontEnd, sanitizer: LaunchSanitizer, runners: Sequence[LaunchRunner], deadline: float
-    ) -> None:
-        """Examines the first launch that differs, and then the others from the largest error to the smallest."""
+    ) -> Iterator[Case]:
+        """Examines the first launch that differs, and then the others from the largest error to the smallest.
+
+        It yields each case with its cause, so the caller may stop at any of them.
+        """
         cases = self.cases
         cases[1:] = sorted(cases[1:], key=lambda case: -case.mismatch.relative_error)
         for done, case in enumerate(cases):
@@ -115,6 +118,7 @@ class Investigation:
             case.cause = _adjusted(case.mismatch, disagreement, find_cause(disagreement, sanitizer, others), others)
             for entry in case.entries:
                 entry.cause = case.cause.verdict
+            yield case
 
     def causes(self, front_end: FrontEnd) -> Iterator[Cause]:
         """Yields one for each case, in the order of the launches. A case that was not examined gets `unknown`."""
