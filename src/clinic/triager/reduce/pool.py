@@ -19,6 +19,7 @@ from clinic.kernel.model import Unit
 from clinic.kernel.source.edits import encoded
 from clinic.kernel.source.options import joined, words_of
 from clinic.launch.synthetic import synthetic_launch
+from clinic.replayer.runner import LaunchRunner
 from clinic.targets.model import Compiler, Job, Outcome
 from clinic.targets.stages import through_all_stages
 
@@ -58,6 +59,7 @@ class PoolWorker:
         self.source: Compiler | None = None  # the target of its warm process, if that is not the pool's
         self._compiler: Compiler | None = None
         self._fresh: Compiler | None = None
+        self._runners: dict[Compiler, LaunchRunner] = {}
 
     def on_tree(self, function: Callable[..., _T], program: Candidate, *arguments: Any) -> _T | None:
         """Calls a function on the program's syntax tree. Returns None if the front end fails."""
@@ -90,6 +92,14 @@ class PoolWorker:
             self._worker_pool.tests += 1
             return through_all_stages(compiler, self.job(program, stage), timeout)
 
+    def runner(self, target: Compiler) -> LaunchRunner:
+        """Returns this worker's own runner for a target, whose process is warm. `abandon` closes it."""
+        if self._worker_pool.is_closed:
+            raise OutOfTime
+        if not (runner := self._runners.get(target)):
+            runner = self._runners[target] = LaunchRunner(target.clone())
+        return runner
+
     @contextmanager
     def using(self, compiler: Compiler) -> Iterator[Compiler]:
         """Yields a fresh clone of a target, which `abandon` can close."""
@@ -101,7 +111,8 @@ class PoolWorker:
     def abandon(self) -> None:
         """Ends its processes, from any thread. A build that is under way raises `BrokenTarget`."""
         compiler, self._compiler = self._compiler, None
-        for each in filter(None, (compiler, self._fresh)):
+        runners, self._runners = self._runners, {}
+        for each in filter(None, (compiler, self._fresh, *(runner.target for runner in list(runners.values())))):
             each.close()
 
 
