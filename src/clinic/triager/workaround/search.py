@@ -22,7 +22,7 @@ from clinic.triager.workaround import rewrites
 from clinic.triager.workaround.macros import ExpandedSource
 from clinic.triager.workaround.probes import ProbedSource, probed
 from clinic.triager.workaround.rewrite_checks import expression_types, printed_program, retyped
-from clinic.triager.workaround.rewrites import REWRITES, RewriteSite
+from clinic.triager.workaround.rewrites import FOR_CRASHES, REWRITES, RewriteSite
 from clinic.triager.workaround.verifying import RunnableSource, Verification, Verifier
 
 _LIKELIEST = 2  # sites of the original that are tried alone
@@ -262,18 +262,18 @@ class WorkaroundSearch:
             cost = max(REWRITES[name].cost for name, _ in result.sites)
             return cost, sum(len(edit.new) for _, site in result.sites for edit in site.change)
 
-        found = worker_pool.each(lambda worker, name: self._sites(worker, reduced, name), REWRITES)
-        sites = dict(zip(REWRITES, found, strict=True))
-        for cost in sorted({each.cost for each in REWRITES.values()}):
-            names = [name for name in REWRITES if REWRITES[name].cost == cost and sites[name]]
+        found = worker_pool.each(lambda worker, name: self._sites(worker, reduced, name), FOR_CRASHES)
+        sites = dict(zip(FOR_CRASHES, found, strict=True))
+        for cost in sorted({REWRITES[name].cost for name in FOR_CRASHES}):
+            names = [name for name in FOR_CRASHES if REWRITES[name].cost == cost and sites[name]]
             plans = [
                 (Step(name, frozenset([_site_key(site)])),) for name in names for site in sites[name][:_MOST_SINGLES]
             ]
             fixes = worker_pool.each(self._try_plan, [*plans, *((Step(name),) for name in names)], start, patience)
             yield from sorted(filter(None, fixes), key=rank)
-        for first in (name for name in REWRITES if sites[name]):
+        for first in (name for name in FOR_CRASHES if sites[name]):
             fixes = worker_pool.each(
-                self._try_plan, [(Step(first), Step(second)) for second in REWRITES], start, patience
+                self._try_plan, [(Step(first), Step(second)) for second in FOR_CRASHES], start, patience
             )
             yield from sorted(filter(None, fixes), key=rank)
 
@@ -318,7 +318,7 @@ class WorkaroundSearch:
         tried: set[Plan] = set()
         from_reduced = (self._plans(fix, start, reduced) for fix in self._fixes_of_reduced(reduced, patience))
         # The reduction may have removed what a rewrite needs, so in the end each is tried on the original itself.
-        blind = sorted(REWRITES, key=lambda name: REWRITES[name].cost)
+        blind = sorted(FOR_CRASHES, key=lambda name: REWRITES[name].cost)
         blindly: list[Iterable[Plan]] = [
             *([(Step(name),)] for name in blind),
             *([(Step("inline"), Step(name))] for name in blind),

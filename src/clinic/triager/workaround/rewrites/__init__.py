@@ -7,7 +7,7 @@ from clinic.triager.workaround.rewrites.base import RewriteSite
 from clinic.triager.workaround.rewrites.conditions import redeclared_types
 from clinic.triager.workaround.rewrites.layout import SourceLayout
 
-__all__ = ["REWRITES", "RewriteSite", "sites"]
+__all__ = ["FOR_CRASHES", "REWRITES", "RewriteSite", "sites"]
 
 # By name. Rewrites of equal cost are tried in this order.
 REWRITES = {
@@ -32,6 +32,8 @@ REWRITES = {
         variables.volatile_temporary,
     )
 }
+# The names of those that are tried on a compiler that crashes. For wrong results, all are tried.
+FOR_CRASHES = tuple(name for name, each in REWRITES.items() if not each.is_for_wrong_results)
 
 
 def sites(tree: Tree, name: str, opaque_macros: frozenset[str] = frozenset()) -> list[RewriteSite]:

@@ -30,11 +30,15 @@ class Rewrite(NamedTuple):
     find_sites: SiteFinder
     # The conditions that it checks on the tree are enough to show, by the rules of OpenCL C, that the meaning is kept.
     is_proved: bool
+    # It is meant for a compiler that gives wrong results, and is not tried on one that crashes.
+    is_for_wrong_results: bool = False
 
 
-def rewrite(cost: int, *, is_proved: bool = False) -> Callable[[SiteFinder], Rewrite]:
+def rewrite(
+    cost: int, *, is_proved: bool = False, is_for_wrong_results: bool = False
+) -> Callable[[SiteFinder], Rewrite]:
     """Turns a function that finds sites into a `Rewrite`, which must then be listed in `REWRITES`."""
-    return lambda function: Rewrite(cost, function, is_proved)
+    return lambda function: Rewrite(cost, function, is_proved, is_for_wrong_results)
 
 
 def site(description: str, function: Function | None, focus: Node, change: Change) -> RewriteSite:
