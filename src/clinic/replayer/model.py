@@ -20,6 +20,7 @@ class PreparedLaunch(NamedTuple):
     types: tuple[TypeLayout | None, ...]  # of each argument's value or elements; None if it has none or is not known
     # Gives the finding for a flaw in `unit`, located in the user's files, with the host's launch as a related location.
     finding: Callable[[Flaw], Finding]
+    source_index: int = 0  # of `unit` among the recorded program's sources
 
     def array(self, index: int) -> ElementArray:
         """Returns the elements of an argument, which must have some."""

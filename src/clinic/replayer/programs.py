@@ -39,6 +39,7 @@ class _PreparedKernel(NamedTuple):
     units: tuple[Unit, ...]  # of all the program's sources; the first has the kernel
     types: tuple[TypeLayout | None, ...]
     reporter: RecordedReporter
+    source_index: int
 
 
 def _compiler_of(device: RecordedDevice) -> _Compiler:
@@ -94,6 +95,7 @@ class LaunchPreparer:
             kernel.units[0],
             kernel.types if len(kernel.types) == count else (None,) * count,
             partial(kernel.reporter.launch_finding, launch),
+            kernel.source_index,
         )
 
     def ignores_groups(self, unit: Unit, kernel: str) -> bool:
@@ -115,8 +117,8 @@ class LaunchPreparer:
         sources = [
             restored_source(each, compiler.dialect, self._headers, is_whole=is_whole) for each in program.sources
         ]
-        if len(sources) > 1:
-            sources.insert(0, sources.pop(self._index_of_kernel(list(map(unit_of, sources)), kernel)))
+        index = self._index_of_kernel(list(map(unit_of, sources)), kernel) if len(sources) > 1 else 0
+        sources.insert(0, sources.pop(index))
         first, *linked = map(_program_spec, sources)
         units = tuple(map(unit_of, sources))
         return _PreparedKernel(
@@ -124,6 +126,7 @@ class LaunchPreparer:
             units,
             self._front_end.on_tree_later(_ARGUMENT_TYPES, units[0], kernel).result() or (),
             RecordedReporter(sources, self._local_files),
+            index,
         )
 
     def _index_of_kernel(self, units: list[Unit], kernel: str) -> int:

@@ -55,6 +55,12 @@ class Case(NamedTuple):
             by_file[piece.source.file].add(TextEdit(start + shift, end + shift, new))
         return by_file
 
+    def changed_files(self, text: str) -> dict[File, bytes] | None:
+        """Returns the new content of each file that changes, or None as `_edits_by_file` does."""
+        if (by_file := self._edits_by_file(text)) is None:
+            return None
+        return {file: encoded(applied(decoded(file.content), edits)) for file, edits in by_file.items()}
+
     def can_patch_files(self, changed: Candidate) -> bool:
         """Returns whether `patch` applies to the user's own files, and not to a bundle's `original.cl`."""
         by_file = self._edits_by_file(changed.text)
@@ -62,12 +68,9 @@ class Case(NamedTuple):
 
     def patch(self, text: str) -> bytes:
         """Returns a patch for `patch -p0`: to the source's own files if possible, and else to `original.cl`."""
-        if (by_file := self._edits_by_file(text)) is None:
+        if (changed := self.changed_files(text)) is None:
             return patch(_ORIGINAL, self.inlined.text, encoded(text))
-        return b"".join(
-            patch(_relative(file.path), file.content, encoded(applied(decoded(file.content), edits)))
-            for file, edits in by_file.items()
-        )
+        return b"".join(patch(_relative(file.path), file.content, content) for file, content in changed.items())
 
 
 def _relative(path: str) -> str:

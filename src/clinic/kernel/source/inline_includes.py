@@ -4,6 +4,7 @@ import bisect
 import codecs
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from clinic.errors import ClinicError
@@ -35,13 +36,19 @@ class InlinedSource:
     An `#include` whose file is not found, or is named by a macro, is left for the compiler.
     """
 
-    def __init__(self, file: File, options: str = "", directory: str | None = None) -> None:
-        """`directory` is the base of relative paths. Without it, no include is inlined."""
+    def __init__(
+        self, file: File, options: str = "", directory: str | None = None, snapshot: Mapping[str, bytes] | None = None
+    ) -> None:
+        """`directory` is the base of relative paths. Without it, no include is inlined.
+
+        With a `snapshot`, which has the text of each header by its absolute path, no file is read.
+        """
         self.file = file
         self.pieces: list[Piece] = []
         self._parts: list[bytes] = []
         self._length = 0
         self._directory = directory
+        self._snapshot = snapshot
         self._folders = [word[2:] for word in words_of(options) if word.startswith("-I")]
         self._sources: dict[str, Source] = {}
         self._always_included: set[str] = set()  # headers with an include guard that were inlined outside any `#if`
@@ -59,9 +66,11 @@ class InlinedSource:
         """Looks for a header. For `#include "…"`, `beside` is the including file, whose folder is searched first."""
         folders = [os.path.dirname(beside), *self._folders, ""] if beside else self._folders
         paths = (os.path.normpath(os.path.join(self._directory or "", each, os.fsdecode(name))) for each in folders)
-        path = next(filter(os.path.isfile, paths), None) if self._directory else None
+        snapshot = self._snapshot
+        exists = os.path.isfile if snapshot is None else snapshot.__contains__
+        path = next(filter(exists, paths), None) if self._directory else None
         if path and path not in self._sources:
-            self._sources[path] = Source(File.read(path))
+            self._sources[path] = Source(File.read(path) if snapshot is None else File(path, snapshot[path]))
         return self._sources[path] if path else None
 
     def _add(self, source: Source, includers: tuple[Source, ...], *, is_certain: bool) -> None:
