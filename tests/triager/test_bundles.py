@@ -9,8 +9,8 @@ import pytest
 from support import PROGRAMS, environment_for
 
 import clinic
-from clinic.triager.bundle.bug_report import _block, _code, _prose
-from clinic.triager.bundle.reproducer import literal
+from clinic.triager.bundle.c_program import literal
+from clinic.triager.bundle.markdown import block, code, prose
 from clinic.triager.bundle.untrusted import made_safe
 from clinic.triager.reduce.pool import Candidate
 
@@ -103,7 +103,7 @@ def test_links_are_not_followed(theirs):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("{", "no JSON"), ("[]", "lacks a member"), ('{"format": 3}', "update it"), ("[" * 99999, "no JSON")],
+    [("{", "no JSON"), ("[]", "lacks a member"), ('{"format": 4}', "update it"), ("[" * 99999, "no JSON")],
 )
 def test_a_damaged_bundle(theirs, content, words):
     Path("theirs/case.json").write_text(content)
@@ -136,8 +136,8 @@ def test_the_report_gives_nobody_away(bench, monkeypatch):
 
 
 def test_foreign_text_stays_text(bench):
-    assert _block("a\n```\n\x1b[2J").splitlines() == ["````text", "a", "```", "\\x1b[2J", "````"]
-    assert (_code("a`b\n"), _prose("<b>*x* `<i>`")) == ("`` a`b\\n ``", "\\<b\\>\\*x\\* `<i>`")
+    assert block("a\n```\n\x1b[2J").splitlines() == ["````text", "a", "```", "\\x1b[2J", "````"]
+    assert (code("a`b\n"), prose("<b>*x* `<i>`")) == ("`` a`b\\n ``", "\\<b\\>\\*x\\* `<i>`")
     nasty = bytes(range(1, 256)) + b'??/ "); system("x'
     program = bench.compile(f"#include <stdio.h>\nint main() {{ fputs({literal(nasty)}, stdout); }}", "-std=c99")
     assert bench.shell(program, text=False).stdout == nasty

@@ -43,6 +43,7 @@ class Cause(NamedTuple):
     faulty_targets: tuple[str, ...] = ()
     is_slight: bool = False  # a driver's error that is as small as rounding, so any other fault matters more
     violation: Violation | None = None  # the step that the faulty driver gets wrong, if a log of its values shows one
+    checked_on: tuple[str, ...] = ()  # for `driver`: the targets on which the sanitizer has made every check
 
     @property
     def is_serious_fault(self) -> bool:

@@ -78,6 +78,13 @@ class AdaptedMemory:
             self._adapt(storage, spec.arguments_in(storage))
         self.spec = spec._replace(arguments=self._arguments, storages=tuple(self._storages))
 
+    def place(self, storage: int, offset: int) -> tuple[int, int]:
+        """Returns the storage and the offset in `spec` of a byte of the recorded launch."""
+        for part in self._parts:
+            if part.recorded == storage and part.start <= offset < part.end:
+                return part.storage, offset - part.start + part.lead
+        return storage, offset
+
     def _adapt(self, storage: int, users: Mapping[str, MemoryArgument]) -> None:
         pointers = [name for name, each in users.items() if isinstance(each, SvmArgument)]
         has_image = any(isinstance(each, ImageArgument) for each in users.values())

@@ -1,12 +1,8 @@
 """Writes `reproduce.c`, which shows a failure with nothing but a C compiler and the target."""
 
-import os
-import re
 from string import Template
 
 from clinic.api import constants as cl
-from clinic.api.images import IMAGE_TYPES
-from clinic.kernel.source.edits import encoded
 from clinic.launch.model import (
     BufferArgument,
     ImageArgument,
@@ -16,11 +12,20 @@ from clinic.launch.model import (
     SamplerArgument,
     ValueArgument,
 )
-from clinic.targets import quirks
 from clinic.targets.driver_compiler import DriverCompiler
 from clinic.targets.model import Compiler
 from clinic.targets.offline import OfflineCompiler
+from clinic.triager.bundle.c_program import (
+    device_functions,
+    environment_statements,
+    image_description,
+    literal,
+    sampler_modes,
+    source_literal,
+)
 from clinic.triager.reduce.pool import Candidate
+
+__all__ = ["literal", "reproducer"]
 
 _DRIVER = Template(r"""/* cc reproduce.c -o reproduce -lOpenCL && ./reproduce
  * It prints "no failure" and exits with 0 if the driver works, and with 77 if it is not here. */
@@ -35,9 +40,7 @@ _DRIVER = Template(r"""/* cc reproduce.c -o reproduce -lOpenCL && ./reproduce
 static const char *source =
 $source;
 
-static void check(cl_int status, const char *stage) {
-    if (status) fprintf(stderr, "%s failed with %d\n", stage, status), exit(1);
-}
+$functions
 
 static void begin(const char *stage) {
     fprintf(stderr, "%s\n", stage);
@@ -46,27 +49,15 @@ static void begin(const char *stage) {
 
 int main(void) {
 $variables
-    cl_platform_id platforms[32];
-    cl_device_id devices[32], device = NULL;
-    cl_uint count = 0, found;
     cl_int status;
-    static char text[1 << 16];
-    clGetPlatformIDs(32, platforms, &count);
-    for (cl_uint i = 0; i < count && i < 32 && !device; i++) {
-        clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof text, text, NULL);
-        if (strstr(text, $platform) && !clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, 32, devices, &found))
-            device = devices[$device < found ? $device : 0];
-    }
+    cl_device_id device = find_device($platform, $device);
     if (!device) return fprintf(stderr, "no device of %s\n", $platform), 77;
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, &status);
     check(status, "context");
 
     begin("build");
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
-    status = clBuildProgram(program, 1, &device, $options, NULL, NULL);
-    if (status && !clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof text, text, NULL))
-        fputs(text, stderr);
-    check(status, "build");
+    check(build(program, device, $options), "build");
 
     begin("create-kernel");
     static cl_kernel kernels[4096];
@@ -107,17 +98,6 @@ int main(void) {
 }
 """)
 _COPYING = "CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR"
-_ESCAPES = {b"\n": "\\n", b'"': '\\"', b"\\": "\\\\", b"?": "\\?"}
-
-
-def literal(text: str | bytes) -> str:
-    """Returns a C string literal. A question mark is escaped only where it could make a trigraph."""
-    data = os.fsencode(text)
-
-    def escaped(found: re.Match[bytes]) -> bytes:
-        return _ESCAPES.get(found[0], f"\\{found[0][0]:03o}").encode()
-
-    return '"' + re.sub(rb'[^ -~]|["\\]|(?<=\?)\?', escaped, data).decode() + '"'
 
 
 def _zeroed(size: int) -> str:
@@ -125,14 +105,11 @@ def _zeroed(size: int) -> str:
 
 
 def _image(image: ImageArgument, size: int) -> str:
-    axes = zip(IMAGE_TYPES[image.image_type].axes, image.sides, strict=True)
-    members = f".image_type = {image.image_type:#x}" + "".join(f", .{axis.field} = {side}" for axis, side in axes)
-    flags, data = _COPYING, f"calloc({size}, 1)"
     if image.image_type == cl.MEM_OBJECT_IMAGE1D_BUFFER:
-        members += f", .buffer = {_zeroed(size)}"
-        flags, data = "CL_MEM_READ_WRITE", "NULL"
-    image_format = f"&(cl_image_format){{{image.format.order_name}, {image.format.channel_type:#x}}}"
-    return f"clCreateImage(context, {flags}, {image_format}, &(cl_image_desc){{{members}}}, {data}, NULL)"
+        flags, description, data = "CL_MEM_READ_WRITE", image_description(image, _zeroed(size)), "NULL"
+    else:
+        flags, description, data = _COPYING, image_description(image), f"calloc({size}, 1)"
+    return f"clCreateImage(context, {flags}, {', '.join(description)}, {data}, NULL)"
 
 
 def _size_and_value(argument: LaunchArgument, launch: LaunchSpec) -> str:
@@ -146,9 +123,8 @@ def _size_and_value(argument: LaunchArgument, launch: LaunchSpec) -> str:
             c_type, handle = "cl_mem", _zeroed(size)
         case ImageArgument(storage=storage):
             c_type, handle = "cl_mem", _image(argument, launch.storages[storage].size)
-        case SamplerArgument(is_normalised, addressing, filtering):
-            modes = f"{is_normalised:d}, {cl.enum_name(addressing)}, {cl.enum_name(filtering)}"
-            c_type, handle = "cl_sampler", f"clCreateSampler(context, {modes}, NULL)"
+        case SamplerArgument():
+            c_type, handle = "cl_sampler", f"clCreateSampler(context, {', '.join(sampler_modes(argument))}, NULL)"
         case _:
             raise ValueError(f"a synthetic launch that ran has no {argument}")
     return f"sizeof({c_type}), &({c_type}){{{handle}}}"
@@ -169,17 +145,17 @@ def _launch(launch: LaunchSpec) -> str:
 
 def reproducer(compiler: Compiler, program: Candidate, launch: LaunchSpec | None) -> str:
     """Returns the C program. `launch` is the one at which the compiler failed, if it failed at a launch."""
-    source = "\n".join(f"    {literal(line)}" for line in encoded(program.text).splitlines(keepends=True)) or '    ""'
+    source = source_literal(program.text)
     seconds = max(round(compiler.settings.timeout), 1)
     if isinstance(compiler, OfflineCompiler):
         command = ", ".join(map(literal, compiler.command("reproduce.cl", program.options, ".")))
         return _OFFLINE.substitute(source=source, command=command, seconds=seconds)
     assert isinstance(compiler, DriverCompiler)
-    variables = quirks.NO_CACHES | compiler.enabling
     return _DRIVER.substitute(
         source=source,
         seconds=seconds,
-        variables="\n".join(f"    setenv({literal(name)}, {literal(value)}, 0);" for name, value in variables.items()),
+        functions=device_functions(failed=1),
+        variables=environment_statements(compiler),
         platform=literal(str(compiler.about().properties.get("CL_PLATFORM_NAME", ""))),
         device=compiler.device,
         options=literal(program.options),

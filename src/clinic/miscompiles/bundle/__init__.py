@@ -1,0 +1,1 @@
+"""The folder with the results of a miscompile's triage."""
