@@ -144,6 +144,12 @@ class Expansion:
         undefined = sorted(name for name in macros.undefined if macros.values.get(name) is not None)
         return cls(unit, list(_without_macros_in_pragmas(lines, defined)), headers, undefined)
 
+    @classmethod
+    def of_expanded(cls, unit: Unit) -> "Expansion":
+        """Takes a unit that has no macros of its own. A position in it is that in `text`, less `start`."""
+        lines = enumerate(decoded(unit.source).split("\n"), 1)
+        return cls(unit, [_Line(None, number, text) for number, text in lines], set(), [])
+
     def _file(self, path: str | None) -> File:
         """Returns the source itself for None, and an input header for its made-up path."""
         if not path:

@@ -9,7 +9,7 @@ from clinic.interpreter.compiler.functions import compile_kernel
 from clinic.interpreter.datatypes import BYTE, Unsupported
 from clinic.interpreter.expectations import expectation_of, expectations, is_whole, needs_whole_launch
 from clinic.interpreter.history import place_of
-from clinic.interpreter.launch import Races, Run, range_of
+from clinic.interpreter.launch import Observer, Races, Run, range_of
 from clinic.interpreter.local_sizes import for_every_size
 from clinic.interpreter.machine import Deadline
 from clinic.interpreter.model import CPU_SECONDS, ByteRange, Interpretation, Query, UndefinedBehaviour
@@ -40,16 +40,22 @@ def _refusal(query: Query, cause: Unknown) -> Interpretation:
     return Interpretation(tuple((expectation_of(cause, each.offset, BYTE),) for each in query.scalars))
 
 
-def _interpret(tree: Tree, query: Query, deadline: Deadline) -> Interpretation:
+def kernel_for(tree: Tree, query: Query) -> Function:
+    """Raises `Stop`."""
     kernel = next((each for each in tree.kernels if each.name == query.spec.kernel), None)
     if tree.has_errors or not kernel or len(kernel.parameters) != len(query.spec.arguments):
         raise Stop(unknown("Clinic's front end does not accept the source"))
+    return kernel
+
+
+def _interpret(tree: Tree, query: Query, deadline: Deadline) -> Interpretation:
+    kernel = kernel_for(tree, query)
     program = compile_kernel(kernel, query.conditions)
-    answer = _Runs(kernel, program, query, deadline).answer()
+    answer = Runs(kernel, program, query, deadline).answer()
     range_ = range_of(query.spec, kernel)
     if all(range_.local_size) or not program.has_collectives:
         return answer
-    return for_every_size(answer, query, range_, lambda each: _Runs(kernel, program, each, deadline).answer())
+    return for_every_size(answer, query, range_, lambda each: Runs(kernel, program, each, deadline).answer())
 
 
 def _has_kind(answer: Interpretation, kind: str) -> bool:
@@ -57,12 +63,14 @@ def _has_kind(answer: Interpretation, kind: str) -> bool:
     return any(isinstance(each, Anything) and each.kind == kind for each in values)
 
 
-class _Runs:
+class Runs:
     """The runs for one local size, or for an open one."""
 
-    def __init__(self, kernel: Function, program: Program, query: Query, deadline: Deadline) -> None:
+    def __init__(
+        self, kernel: Function, program: Program, query: Query, deadline: Deadline, observer: Observer | None = None
+    ) -> None:
         self._program, self._query, self._deadline = program, query, deadline
-        self._new_run = partial(Run, kernel, program, query, deadline)
+        self._new_run = partial(Run, kernel, program, query, deadline, observer=observer)
         self._suspects: set[int] = set()
 
     def answer(self) -> Interpretation:
@@ -77,6 +85,21 @@ class _Runs:
         if run.barriers - {None} and (len(run.barriers) > 1 or answer.undefined or _has_kind(answer, "undefined")):
             return _refusal(self._query, unknown(LOCAL_SIZE_IS_OPEN))._replace(floats=answer.floats)
         return answer
+
+    def whole(self, most_steps: int) -> Run | None:
+        """Interprets every work-item. Returns None as soon as that looks like taking more steps. Raises `Stop`."""
+        run = self._new_run({})
+        run.set_up()
+        for unit in range(run.units):
+            run.interpret(unit)
+            if run.stopped:
+                return run
+            if run.steps * run.units > most_steps * len(run.done):
+                return None
+        first, (run, _) = run, self._settled(run, {})
+        run.undefined = first.undefined | run.undefined
+        better = self._with_known_atomics(run) if run.uncontended_spaces and not run.undefined else None
+        return better[0] if better else run
 
     def _run_of(self, units: Iterable[int], races: Races, known_spaces: Collection[int]) -> Run:
         run = self._new_run(races, known_spaces)

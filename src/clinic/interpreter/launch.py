@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Collection
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection
 from typing import Any
 
 from clinic.api import constants as cl
@@ -29,6 +29,8 @@ _MOST_ITEMS = 1 << 14  # in a work-group
 
 # The reads that were found to race, for each storage by its index, and each local object by its group and its node.
 Races = dict[object, dict[tuple[int, Stamp], Unknown]]
+# Gives the `WorkItem.history` for a global id. The machine appends each operation to it.
+Observer = Callable[[Sizes], deque[Any]]
 
 
 def range_of(spec: LaunchSpec, kernel: Function) -> Range:
@@ -54,7 +56,9 @@ class Run:
         deadline: Deadline,
         races: Races,
         known_spaces: Collection[int] = (),
+        observer: Observer | None = None,
     ) -> None:
+        self._observer = observer
         self._known_spaces = known_spaces
         self._kernel, self._program, self._query, self._races = kernel, program, query, races
         self._machine = Machine(program, deadline)
@@ -165,6 +169,8 @@ class Run:
     def _new_item(self, group: Group, global_id: Sizes) -> WorkItem:
         registers = self._program.registers.copy()
         registers[0] = item = WorkItem(group, global_id, registers)
+        if self._observer:
+            item.history = self._observer(global_id)
         for parameter, register in zip(self._kernel.parameters, self._program.kernel.parameters, strict=True):
             value = group.objects.get(parameter) or self._values[parameter]
             registers[register] = value.new(item) if isinstance(value, ObjectType) else value

@@ -59,6 +59,8 @@ class ReducedLaunch(NamedTuple):
     runs: int  # on the faulty driver
     wrong_runs: int
     is_right_unoptimised: bool  # with `-cl-opt-disable`
+    # Clauses on what the checks still find in it, or could not check. The original launch had each of them too.
+    doubts: tuple[str, ...] = ()
 
     @property
     def spec(self) -> LaunchSpec:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from clinic.builder.deadlines import OutOfTime
@@ -18,6 +19,7 @@ from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Unit
 from clinic.kernel.source.edits import encoded
 from clinic.kernel.source.options import joined, words_of
+from clinic.launch.model import LaunchSpec
 from clinic.launch.synthetic import synthetic_launch
 from clinic.replayer.runner import LaunchRunner
 from clinic.targets.model import Compiler, Job, Outcome
@@ -29,11 +31,22 @@ _LEAST_WAIT = 10.0  # seconds
 _MOST_ON_A_GPU = 4  # since each worker holds a context there
 
 
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A launch without its program. It is compared by identity, since its data may be large.
+
+    A kernel's parameters get the arguments of the same names, so a pass may remove parameters without changing this.
+    """
+
+    spec: LaunchSpec
+
+
 class Candidate(NamedTuple):
-    """A program to try: a source and its build options."""
+    """A program to try: a source and its build options, and for a miscompile the launch."""
 
     text: str
     options: str
+    inputs: Inputs | None = None
 
     @property
     def size(self) -> int:

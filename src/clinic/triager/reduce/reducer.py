@@ -3,7 +3,7 @@
 import bisect
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import NamedTuple
 
@@ -45,6 +45,8 @@ def _parts(chunk: list[Change]) -> list[list[Change]]:
 class Reducer:
     """Shrinks one program. `best` is the smallest so far, and `confirmed` the last that the oracle has confirmed."""
 
+    tree_passes: Sequence[passes.Pass] = passes.ON_TREE
+
     def __init__(
         self,
         worker_pool: WorkerPool,
@@ -66,7 +68,7 @@ class Reducer:
         self._steps = [start]
         self._needed: set[str] = set()  # the options without which the failure was seen to go
         self._whole_size = Candidate(without_comments(start.text), "").size
-        self._current = self.best = start
+        self.current = self.best = start
         self.confirmed: Candidate | None = None
 
     def resume(self, program: Candidate) -> None:
@@ -113,21 +115,24 @@ class Reducer:
         """Goes back to the last step that the tightened oracle still accepts."""
         first_bad = bisect.bisect(self._steps, False, lo=1, key=lambda step: not self._still_fails(step))
         del self._steps[first_bad:]
-        self._current, self.best = self._steps[-1], min(self._steps, key=lambda step: step.size)
+        self.current, self.best = self._steps[-1], min(reversed(self._steps), key=lambda step: step.size)
 
     def _still_fails(self, program: Candidate) -> bool:
         return self._worker_pool.do(self._oracle.test, program) is Interest.INTERESTING
 
+    def _issues(self, worker: PoolWorker, program: Candidate, is_thorough: bool) -> frozenset[str] | None:
+        return worker.on_tree(validity_issues, program, is_thorough, self._capabilities, bool(program.inputs))
+
     def _test(self, worker: PoolWorker, program: Candidate, is_thorough: bool) -> Interest:
         """Asks the oracle only about a candidate that has gained no validity issue."""
         if self._parses:
-            found = worker.on_tree(validity_issues, program, is_thorough, self._capabilities)
+            found = self._issues(worker, program, is_thorough)
             if found is None or not found <= self._allowed_issues:
                 return Interest.INVALID
         return self._oracle.test(worker, program)
 
     def _take(self, program: Candidate) -> None:
-        self._current = program
+        self.current = program
         self._steps.append(program)
         if program.size <= self.best.size:
             self.best = program
@@ -135,49 +140,50 @@ class Reducer:
 
     def _normalise(self) -> None:
         """Expands macros and includes and drops comments, since passes can cut only code that is written out."""
-        expanded = preprocessed(self._worker_pool.unit(self._current))
-        candidates = [Candidate(expanded, joined(without_preprocessing(self._current.options)))] if expanded else []
-        start = self._current
+        expanded = preprocessed(self._worker_pool.unit(self.current))
+        candidates = [Candidate(expanded, joined(without_preprocessing(self.current.options)))] if expanded else []
+        start = self.current
         for program in [*candidates, start._replace(text=without_comments(start.text))]:
-            self._current = program
+            self.current = program
             if len(program.text) > _LARGE:  # to build it whole is slow, and a part that fails shows as much
                 self._run_pass(passes.BY_NAME["kernels"])
-            if self._current != program or self._still_fails(program):
+            if self.current != program or self._still_fails(program):
                 if start is self._steps[0]:
                     self._whole_size = min(self._whole_size, Candidate(program.text, "").size)
-                self._take(self._current)
+                self._take(self.current)
                 break
-            self._current = start
+            self.current = start
         if self._parses:
-            self._allowed_issues = (
-                self._worker_pool.on_tree(validity_issues, self._current, True, self._capabilities) or frozenset()
-            )
+            self._allow_present_issues()
+
+    def _allow_present_issues(self) -> None:
+        self._allowed_issues = self._worker_pool.do(self._issues, self.current, True) or frozenset()
 
     def _shrink(self) -> None:
-        order = passes.ON_TREE if self._parses else passes.ON_TREE + passes.ON_TEXT
+        order = [*self.tree_passes, *([] if self._parses else passes.ON_TEXT)]
         done: dict[str, Candidate] = {}  # what each pass last failed to shrink
-        while pending := [each for each in order if done.get(each.name) != self._current]:
-            if len(self._current.text) <= _LARGE and not self._needed.issuperset(words_of(self._current.options)):
+        while pending := [each for each in order if done.get(each.name) != self.current]:
+            if len(self.current.text) <= _LARGE and not self._needed.issuperset(words_of(self.current.options)):
                 self._shrink_options()  # early, since no report is written until that is done
             for each in pending:
-                before = self._current
+                before = self.current
                 self._run_pass(each)
                 done[each.name] = before
-                if self._current.size < _RESTART_PASSES_BELOW * before.size:
+                if self.current.size < _RESTART_PASSES_BELOW * before.size:
                     break
             else:
                 self._shrink_options()
         if not self.has_only_needed_options:  # a short source with macros may be smaller than what is left of it
-            self.best = self._current
+            self.best = self.current
 
     def _shrink_options(self) -> None:
-        words = words_of(self._current.options)
+        words = words_of(self.current.options)
         singly = [[word] for word in words]
         for dropped in [words, *singly] if len(words) > 1 else singly:
-            kept = words_of(self._current.options)
+            kept = words_of(self.current.options)
             if dropped[0] not in kept:
                 continue
-            program = self._current._replace(options=joined(word for word in kept if word not in dropped))
+            program = self.current._replace(options=joined(word for word in kept if word not in dropped))
             if program not in self._refused and self._worker_pool.do(self._test, program, True) is Interest.INTERESTING:
                 self._take(program)
             elif len(dropped) == 1:
@@ -185,11 +191,17 @@ class Reducer:
             self._refused.add(program)
 
     def _run_pass(self, pass_: passes.Pass) -> None:
-        """Tests the pass's changes on all workers at once, and takes those that keep the failure."""
-        base, worker_pool = self._current, self._worker_pool
+        changes = self._worker_pool.on_tree(passes.proposals, self.current, pass_.name) or ()
+        self._try_changes(self.current, pass_.name, changes, in_bulk=pass_.in_bulk, is_thorough=not pass_.is_coarse)
+
+    def _try_changes(
+        self, base: Candidate, name: str, proposed: Sequence[Change], *, in_bulk: bool, is_thorough: bool = True
+    ) -> None:
+        """Tests a pass's changes on all workers at once, and takes those that keep the failure."""
+        worker_pool = self._worker_pool
 
         def key(change: Change) -> tuple[str, ...]:
-            return pass_.name, *(base.text[max(start - _CONTEXT, 0) : end] + "\0" + new for start, end, new in change)
+            return name, *(base.text[max(start - _CONTEXT, 0) : end] + "\0" + new for start, end, new in change)
 
         def saves(change: Change) -> bool:
             old, new = (
@@ -198,12 +210,8 @@ class Reducer:
             )
             return Candidate(new, "").size < Candidate(old, "").size
 
-        changes = [
-            each
-            for each in worker_pool.on_tree(passes.proposals, base, pass_.name) or ()
-            if saves(each) and key(each) not in self._futile
-        ]
-        waiting = deque([changes] if pass_.in_bulk or len(changes) > _MANY else ([each] for each in changes))
+        changes = [each for each in proposed if saves(each) and key(each) not in self._futile]
+        waiting = deque([changes] if in_bulk or len(changes) > _MANY else ([each] for each in changes))
         taken: list[Change] = []
         running: dict[Future[Interest], _RunningTest] = {}
         try:
@@ -216,7 +224,7 @@ class Reducer:
                     if program in self._refused:
                         waiting.extendleft(reversed(_parts(chunk)))
                     else:
-                        future = worker_pool.submit(self._test, program, not pass_.is_coarse)
+                        future = worker_pool.submit(self._test, program, is_thorough)
                         running[future] = _RunningTest(chunk, used, program, len(taken), time.monotonic())
                 for future in list(wait(running, worker_pool.time_left, FIRST_COMPLETED).done)[:1]:
                     chunk, used, program, taken_before, started = running.pop(future)

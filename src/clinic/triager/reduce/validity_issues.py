@@ -82,8 +82,11 @@ def error_rules(tree: Tree) -> frozenset[str]:
     return frozenset(flaw.rule for flaw in flaws if severity(flaw) == "error")
 
 
-def validity_issues(tree: Tree, is_thorough: bool, capabilities: Capabilities) -> frozenset[str]:
-    """Returns the program's issues. Without `is_thorough`, only those that removing whole declarations can cause."""
+def validity_issues(tree: Tree, is_thorough: bool, capabilities: Capabilities, is_run: bool = False) -> frozenset[str]:
+    """Returns the program's issues. Without `is_thorough`, only those that removing whole declarations can cause.
+
+    With `is_run`, the caller finds reads of unwritten memory by running the kernel, so lost writes are not counted.
+    """
     wanted = kernel_rule_names() if is_thorough else frozenset()
     flaws = examine(tree, wanted) if is_thorough or tree.has_errors else []
     found = {flaw.message if flaw.is_refusal else flaw.rule for flaw in flaws if RULES[flaw.rule].blame != "driver"}
@@ -96,7 +99,7 @@ def validity_issues(tree: Tree, is_thorough: bool, capabilities: Capabilities) -
         found |= {
             each.option for each in tree.parsed.diagnostics if each.option and not each.option.startswith(_HARMLESS)
         }
-        found |= {issue for function in syntax.functions for issue in _unwritten(syntax, function)}
+        found |= {issue for function in syntax.functions if not is_run for issue in _unwritten(syntax, function)}
         found |= {"an endless loop" for _, loop in syntax.nodes(*LOOPS) if _is_endless(syntax, loop)}
         stores = (node.children for _, node in syntax.nodes(NodeKind.BINARY) if node.operator == "=")
         found |= {"a value is stored in itself" for left, right in stores if left.source == right.source}

@@ -39,7 +39,7 @@ def _fits(candidate: Type, wanted: Type) -> bool:
     )
 
 
-def _values(syntax: Syntax) -> list[tuple[Function, Node]]:
+def used_values(syntax: Syntax) -> list[tuple[Function, Node]]:
     """Returns the expressions whose value is used, the longest first."""
 
     def is_value(node: Node) -> bool:
@@ -73,7 +73,7 @@ def by_variables(syntax: Syntax) -> Iterator[Change]:
 
     `v[y * w + x]` becomes `v[w]`.
     """
-    for function, node in _values(syntax):
+    for function, node in used_values(syntax):
         type_ = uncast(node).type
         if (
             uncast(node).kind in (NodeKind.INTEGER, NodeKind.FLOAT, NodeKind.STRING, NodeKind.BLOCK)
@@ -97,7 +97,7 @@ def by_operands(syntax: Syntax) -> Iterator[Change]:
     for _, node in syntax.nodes(NodeKind.BINARY, NodeKind.COMPOUND_ASSIGNMENT, NodeKind.UNARY, NodeKind.PARENTHESES):
         if is_statement(node):
             yield from ((put(node, each.source),) for each in reversed(node.children) if not uncast(each).variable)
-    for _, node in _values(syntax):
+    for _, node in used_values(syntax):
         inner, wanted = uncast(node), node.type
         parts = (each for each in inner.walk() if each is not inner and is_expression(each) and is_written(each))
         fitting = {
@@ -126,7 +126,7 @@ def by_operands(syntax: Syntax) -> Iterator[Change]:
 
 def by_literals(syntax: Syntax) -> Iterator[Change]:
     """`a * (b + c)` becomes `a * 1`. A pointer never becomes 0."""
-    for _, node in _values(syntax):
+    for _, node in used_values(syntax):
         type_, is_index = node.type, node.parent and node.parent.kind == NodeKind.SUBSCRIPT
         if _is_number(type_.scalar) and not _FLAGS.search(node.source):
             yield (put(node, "0" if is_index else "1"),)

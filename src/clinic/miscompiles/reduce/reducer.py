@@ -1,0 +1,119 @@
+"""The reducer for a miscompile. It takes turns between the passes over the source and those over the launch."""
+
+from collections.abc import Callable
+
+from clinic.kernel.analysis.editing import Syntax
+from clinic.kernel.clang.tree import Tree
+from clinic.kernel.source.edits import TextEdit, applied
+from clinic.launch.model import LaunchSpec
+from clinic.miscompiles.reduce import data_passes, range_passes, value_passes
+from clinic.miscompiles.reduce.candidates import spec_of, with_spec
+from clinic.miscompiles.reduce.checks import interpreted
+from clinic.miscompiles.reduce.oracle import MiscompileOracle, Observation
+from clinic.replayer.runner import LaunchRunner
+from clinic.triager.reduce import passes
+from clinic.triager.reduce.oracle import Interest
+from clinic.triager.reduce.passes import Pass, declarations, expressions, statements
+from clinic.triager.reduce.pool import Candidate, WorkerPool
+from clinic.triager.reduce.reducer import Reducer
+
+_SECONDS_FOR_VALUES = 5.0
+# The passes that take the place of the shared ones. A new parameter needs an argument, and another kernel has none.
+_REPLACED = {
+    declarations.helper_as_kernel: [],
+    statements.control: [Pass(statements.control, in_bulk=False), Pass(value_passes.by_constant_values)],
+    expressions.variables_as_parameters: [Pass(value_passes.variables_as_arguments)],
+    expressions.by_variables: [],
+    declarations.parameters: [Pass(declarations.parameters), Pass(value_passes.arguments_as_literals)],
+    expressions.by_literals: [
+        Pass(value_passes.by_last_values, in_bulk=False),
+        Pass(expressions.by_literals, in_bulk=False),
+    ],
+}
+
+
+def only_kernel(tree: Tree, name: str) -> str:
+    """Returns the source without all that one kernel does not need. It runs in the front end's process."""
+    syntax = Syntax(tree)
+    needed = syntax.needed_by([item for item in syntax.items if item.is_kernel and name in item.names])
+    return applied(syntax.text, (TextEdit(item.start, item.end) for item in syntax.items if item not in needed))
+
+
+class LaunchReducer(Reducer):
+    """Its start has no macros, and the oracle has begun with it."""
+
+    tree_passes = tuple(own for each in passes.ON_TREE for own in _REPLACED.get(each.propose, [each]))
+
+    def __init__(
+        self,
+        worker_pool: WorkerPool,
+        oracle: MiscompileOracle,
+        start: Candidate,
+        faulty: LaunchRunner,
+        on_progress: Callable[[Candidate], None],
+    ) -> None:
+        super().__init__(worker_pool, oracle, start, parses=True, on_progress=on_progress)
+        self._observer = oracle
+        self._faulty = faulty
+        self._with_reduced_data: Candidate | None = None
+        oracle.adopt(start)
+
+    @property
+    def seen(self) -> Observation:
+        return self._observer.observation(self.current)
+
+    def attempt(self, spec: LaunchSpec) -> bool:
+        program = with_spec(self.current, spec)
+        if is_kept := self._worker_pool.do(self._oracle.test, program) is Interest.INTERESTING:
+            self._take(program)
+        return is_kept
+
+    def shrink_data(self) -> None:
+        """Takes the user's data out of `best`, as far as it can. This needs no build, so it is quick."""
+        if self._with_reduced_data is not self.best:
+            self.current = self.best
+            data_passes.plain_buffers(self)
+            data_passes.smaller_objects(self)
+            data_passes.unused_memory(self)
+            data_passes.simpler_values(self)
+            self._with_reduced_data = self.best
+
+    def _take(self, program: Candidate) -> None:
+        self._observer.adopt(program)
+        super()._take(program)
+
+    def _step_back(self) -> None:
+        super()._step_back()
+        self._observer.adopt(self.current)
+
+    def _normalise(self) -> None:
+        self._allow_present_issues()
+        range_passes.until_cheap(self)
+        data_passes.unused_memory(self, only_large=True)
+
+    def _shrink(self) -> None:
+        """The range and the data come last, since with less of them fewer changes of the source are still wrong."""
+        super()._shrink()
+        while True:
+            before = self.current
+            range_passes.to_fewest(self)
+            if self.current is before:
+                break
+            super()._shrink()
+        self.shrink_data()
+
+    def _run_pass(self, pass_: Pass) -> None:
+        if pass_.propose not in value_passes.PASSES:
+            return super()._run_pass(pass_)
+        seen, base = self.seen, self.current
+        wrong = {each[:2] for each in seen.required if each.is_wrong}
+        writer = next((each.writer for each in seen.whole.stores if each[:2] in wrong), None)
+        whole = seen.whole
+        if not whole.problem:
+            whole = self._worker_pool.do(interpreted, seen.launch, self._faulty, _SECONDS_FOR_VALUES, writer)
+        spec = seen.launch.spec
+        facts = value_passes.RunFacts(spec.kernel, spec.arguments, whole.values)
+        changes, arguments = self._worker_pool.on_tree(value_passes.proposals, base, pass_.name, facts) or ([], {})
+        if arguments:
+            base = with_spec(base, spec_of(base)._replace(arguments={**spec_of(base).arguments, **arguments}))
+        return self._try_changes(base, pass_.name, changes, in_bulk=pass_.in_bulk)
