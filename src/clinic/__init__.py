@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from clinic.recording.listing import inspect
     from clinic.runner.run import run
     from clinic.settings import Project
-    from clinic.triager.triage import reduce, triage
+    from clinic.triaging import reduce, triage
 
 __all__ = [
     "Build",
@@ -91,8 +91,8 @@ __all__ = [
 
 # Each name is imported on first use, so that `import clinic` is fast. Those not listed here are in `findings.model`.
 _MODULES = {
-    "reduce": "triager.triage",
-    "triage": "triager.triage",
+    "reduce": "triaging",
+    "triage": "triaging",
     "build": "builder.build",
     "list_targets": "builder.survey",
     "check": "checker.check",

@@ -65,6 +65,7 @@ class Comparison:
         self.leads: Leads | None = None
         self.is_complete = True  # no target became unavailable
         self.is_interrupted = False
+        self.compiler_failures: dict[LaunchRunner, PreparedLaunch] = {}  # the first at which each crashes or hangs
         self._notes: dict[object, Finding] = {}
         self._visited = 0
         self._runnable: dict[int, list[LaunchRunner]] = {}  # by position: the runners for the checks, the best first
@@ -98,12 +99,16 @@ class Comparison:
         try:
             list(self.examined_cases())
             self._follow_growth()
-            if not any(case.cause and case.cause.is_serious_fault for case in self.investigation.cases):
-                self._look_for_leads(list(self._runnable))
-            elif failing := [each for each in self._failing.values() if each in self._runnable]:
-                self._look_for_leads(failing)
+            self.look_for_leads()
         finally:
             progress.status("")
+
+    def look_for_leads(self) -> None:
+        """Checks every launch, unless a serious fault is known. Then it checks only those that crash or overrun."""
+        if not any(case.cause and case.cause.is_serious_fault for case in self.investigation.cases):
+            self._look_for_leads(list(self._runnable))
+        elif failing := [each for each in self._failing.values() if each in self._runnable]:
+            self._look_for_leads(failing)
 
     def _time(self, share: float) -> float:
         return self._started + share * self.workspace.budget
@@ -157,6 +162,8 @@ class Comparison:
                 self._fold(overrun)
             if overrun or result.obstacle in ("crash", "hang"):
                 self._failing.setdefault(launch.spec.kernel, position)
+            if result.obstacle in ("compiler-crash", "compiler-hang"):
+                self.compiler_failures.setdefault(runner, launch)
             if result.refusal:
                 subject = launch.spec.program if result.obstacle == "build" else launch.spec.kernel
                 self._fold(obstacle_finding(launch, runner, result), runner.name, result.obstacle, subject=subject)

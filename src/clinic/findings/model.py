@@ -176,11 +176,12 @@ class Reduction:
     size: int  # characters that are not blank
     original_size: int
     is_finished: bool  # False after Ctrl-C, or when the budget ran out
+    launch: str = ""  # for a miscompile: the range and the amount of data that are left, in words
 
 
 @dataclass
 class Workaround:
-    """A change to a source or its options that avoids a compiler's failure."""
+    """A change to a source or its options that avoids a compiler's failure or a wrong result."""
 
     description: str
     options: str  # the whole build options to use

@@ -74,7 +74,7 @@ def failure_finding(session: TriageSession, bundle: Bundle | None) -> Finding | 
     return finding
 
 
-def _reduction_detail(reduction: Reduction, *, may_be_shown: bool) -> Detail:
+def reduction_detail(reduction: Reduction, *, may_be_shown: bool) -> Detail:
     title = f"reduced from {reduction.original_size} to {reduction.size} characters"
     if not reduction.is_finished:
         title += ", so far"
@@ -96,7 +96,7 @@ def _details(session: TriageSession, failure: Failure) -> Iterator[Detail]:
     if session.team:
         yield Detail("shared with", quoted(each.name for each in session.team))
     if reduction := session.reduction:
-        yield _reduction_detail(reduction, may_be_shown=session.may_be_sent)
+        yield reduction_detail(reduction, may_be_shown=session.may_be_sent)
     if workaround := session.workaround:
         yield Detail("workaround", workaround.description)
         yield Detail("patch", workaround.patch, kind="patch")

@@ -46,3 +46,9 @@ NOT_HEALED = target_rule(
 BUNDLE = target_rule(
     "bundle", "note", "unknown", """Where the bundle is, and which of its files hold your full source."""
 )
+OTHER_DIFFERENCES = target_rule(
+    "other-differences",
+    "note",
+    "unknown",
+    """Further kernels of a recording differ between drivers. One triage covers one miscompile.""",
+)

@@ -1,12 +1,10 @@
-"""The functions behind `clinic triage` and `clinic reduce`. They choose the target and run a session."""
+"""Triages or reduces a source on which a compiler fails: chooses the target, and runs a session."""
 
 import contextlib
 import os
 import time
-from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple, TypedDict, Unpack
 
 from clinic.builder.fan_out import FanOut
 from clinic.builder.fleet import Fleet
@@ -14,7 +12,7 @@ from clinic.builder.rules import finding
 from clinic.catalogue import KERNEL, TARGET
 from clinic.checker.inputs import kernel_file
 from clinic.errors import ClinicError
-from clinic.findings.model import FailOn, Finding, Report
+from clinic.findings.model import Finding, Report
 from clinic.findings.rules import selection
 from clinic.findings.sources import remember
 from clinic.findings.verdict import checked_fail_on
@@ -24,7 +22,7 @@ from clinic.kernel.source.edits import encoded
 from clinic.kernel.source.inline_includes import InlinedSource
 from clinic.kernel.source.sources import File
 from clinic.targets import catalogue
-from clinic.targets.model import MEMORY, SECONDS, Compiler, Job, Outcome, Settings, TargetLost, without_host
+from clinic.targets.model import Compiler, Job, Outcome, Settings, TargetLost, without_host
 from clinic.targets.offline import CommandCompiler
 from clinic.triager import conclusion, rules
 from clinic.triager.bundle.bundle import Bundle, bundle_for
@@ -33,7 +31,8 @@ from clinic.triager.bundle.untrusted import made_safe
 from clinic.triager.case import Case
 from clinic.triager.limits import BUDGET, TriageLimits
 from clinic.triager.reduce.pool import Candidate
-from clinic.triager.session import Progress, TriageSession
+from clinic.triager.request import TriageRequest
+from clinic.triager.session import TriageSession
 
 PathLike = str | os.PathLike[str]
 _WORST_FIRST = ("crash", "hang", "error", "ok")
@@ -110,7 +109,7 @@ def finish_triage(
     return bundle
 
 
-def _run_session(
+def run_session(
     session: TriageSession, first: Outcome | None, bundle: PathLike | None, lost: list[str], *, trust: bool
 ) -> Report:
     """Runs a session from start to end. `lost` names the targets that gave no result when this one was chosen."""
@@ -127,45 +126,8 @@ def _run_session(
     return conclusion.report(session, finish_triage(session, bundle, trust=trust))
 
 
-class TriageKeywords(TypedDict, total=False):
-    """The keyword arguments of `triage` and `reduce`."""
-
-    target: str | None
-    command: str | None
-    options: str
-    bundle: PathLike | None
-    budget: float | None
-    timeout: float
-    memory: int
-    trust: bool
-    on_progress: Progress | None
-    select: Collection[str]
-    ignore: Collection[str]
-    env: Mapping[str, str] | None
-    scheduler: str | None
-    fail_on: FailOn
-
-
-class _Request(NamedTuple):
-    """`TriageKeywords`, with their defaults."""
-
-    target: str | None = None
-    command: str | None = None
-    options: str = ""
-    bundle: PathLike | None = None
-    budget: float | None = None
-    timeout: float = SECONDS
-    memory: int = MEMORY
-    trust: bool = False
-    on_progress: Progress | None = None
-    select: Collection[str] = ()
-    ignore: Collection[str] = ()
-    env: Mapping[str, str] | None = None
-    scheduler: str | None = None
-    fail_on: FailOn = "error"
-
-
-def _triage_or_reduce(path: PathLike, request: _Request, *, is_whole: bool) -> Report:
+def triage_source(path: PathLike, request: TriageRequest, *, is_whole: bool) -> Report:
+    """`path` is a kernel file, or the bundle of a compiler's failure."""
     level = checked_fail_on(request.fail_on)
     target, command, options, trust = request.target, request.command, request.options, request.trust
     if target and command:
@@ -198,7 +160,7 @@ def _triage_or_reduce(path: PathLike, request: _Request, *, is_whole: bool) -> R
                     closing(compiler),
                     closing(TriageSession(case, compiler, limits, request.on_progress, fleet)) as session,
                 ):
-                    report = _run_session(session, first, request.bundle, lost, trust=trust)
+                    report = run_session(session, first, request.bundle, lost, trust=trust)
                 break
             except TargetLost as loss:  # before the failure was known, so nothing of it is kept
                 if not (equal := fleet.replacement(compiler)):
@@ -218,24 +180,3 @@ def _triage_or_reduce(path: PathLike, request: _Request, *, is_whole: bool) -> R
     report.findings = [each for each in [*notes, *report.findings] if each.rule in wanted]
     report.fail_on = level
     return report
-
-
-def triage(path: PathLike, **options: Unpack[TriageKeywords]) -> Report:
-    """Says whether a kernel's failure to build is a driver's bug, reduces it, finds a workaround and writes a bundle.
-
-    `path` is a kernel file or a bundle. The keywords are `target`, `command`, `options`, `bundle`, `budget`, `timeout`,
-    `memory`, `trust`, `scheduler`, `select`, `ignore` and `fail_on` as on the command line, `env`, and `on_progress`,
-    which is given a line of text now and then. See the report's `reduction`, `workaround` and `bundle`. Without a
-    `budget` it ends within five minutes.
-
-    Raises `ClinicError` if the file, the bundle or the target cannot be used.
-    """
-    return _triage_or_reduce(path, _Request(**options), is_whole=True)
-
-
-def reduce(path: PathLike, **options: Unpack[TriageKeywords]) -> Report:
-    """Works as `triage` does, but tries no other target, looks for no workaround, and has no budget by default.
-
-    It also raises `ClinicError` if the source builds.
-    """
-    return _triage_or_reduce(path, _Request(**options), is_whole=False)

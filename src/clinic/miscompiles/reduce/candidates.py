@@ -1,8 +1,10 @@
 """Turns a candidate into a launch that can run, by giving its kernel's parameters the arguments of the same names."""
 
+import math
 from typing import NamedTuple
 
 from clinic.findings.model import Finding
+from clinic.findings.words import binary_size, counted
 from clinic.instrument.expansion import Expansion
 from clinic.kernel.analysis.argument_types import argument_types
 from clinic.kernel.clang.tree import Tree
@@ -43,6 +45,12 @@ def spec_of(candidate: Candidate) -> LaunchSpec:
 def with_spec(candidate: Candidate, spec: LaunchSpec) -> Candidate:
     storages = (Storage(each.size, each.flags, each.content and portable(each.content)) for each in spec.storages)
     return candidate._replace(inputs=Inputs(spec._replace(storages=tuple(storages), program=None, state=None)))
+
+
+def launch_size(spec: LaunchSpec) -> str:
+    """Says how many work-items and how much memory a launch has."""
+    items, memory = math.prod(spec.global_size), sum(each.size for each in spec.storages)
+    return f"{counted(items, 'work-item')} with {binary_size(memory)} of data"
 
 
 def with_only(spec: LaunchSpec, names: list[str]) -> LaunchSpec:

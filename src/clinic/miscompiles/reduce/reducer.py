@@ -19,7 +19,7 @@ from clinic.triager.reduce.reducer import Reducer
 
 _SECONDS_FOR_VALUES = 5.0
 # The passes that take the place of the shared ones. A new parameter needs an argument, and another kernel has none.
-_REPLACED = {
+_REPLACED: dict[object, list[Pass]] = {
     declarations.helper_as_kernel: [],
     statements.control: [Pass(statements.control, in_bulk=False), Pass(value_passes.by_constant_values)],
     expressions.variables_as_parameters: [Pass(value_passes.variables_as_arguments)],
@@ -77,6 +77,14 @@ class LaunchReducer(Reducer):
             data_passes.unused_memory(self)
             data_passes.simpler_values(self)
             self._with_reduced_data = self.best
+
+    def conclude(self) -> None:
+        """Has the result so far confirmed when the time is up. The reduction can go on afterwards, with its data."""
+        current, best = self.current, self.best
+        self.shrink_data()
+        if self.best is not self.confirmed:
+            self.confirm()
+        self.current, self.best = current, best
 
     def _take(self, program: Candidate) -> None:
         self._observer.adopt(program)

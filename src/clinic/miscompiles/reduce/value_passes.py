@@ -27,6 +27,9 @@ class RunFacts(NamedTuple):
     values: Mapping[tuple[int, int], SeenValue] = {}
 
 
+_NO_FACTS = RunFacts()  # with this default, these functions fit into a `Pass`
+
+
 def _is_numeric(type_: Type) -> bool:
     return type_.scalar.is_integer or type_.scalar.is_float
 
@@ -58,17 +61,17 @@ def _replacements(syntax: Syntax, facts: RunFacts, *, are_constant: bool) -> Ite
             yield (put(node, literal(seen.lanes, inner.type)),)
 
 
-def by_constant_values(syntax: Syntax, facts: RunFacts = RunFacts()) -> Iterator[Change]:
+def by_constant_values(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Iterator[Change]:
     """Replaces an expression that always has the same value: `width - 1` becomes `130`."""
     return _replacements(syntax, facts, are_constant=True)
 
 
-def by_last_values(syntax: Syntax, facts: RunFacts = RunFacts()) -> Iterator[Change]:
+def by_last_values(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Iterator[Change]:
     """Replaces any other expression by the value that it last had: `in[i] * 4` becomes `NAN`."""
     return _replacements(syntax, facts, are_constant=False)
 
 
-def arguments_as_literals(syntax: Syntax, facts: RunFacts = RunFacts()) -> Iterator[Change]:
+def arguments_as_literals(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Iterator[Change]:
     """`kernel void k(int n) { f(n); }` becomes `kernel void k() { f(3); }`."""
     for kernel in (each for each in syntax.functions if each.name == facts.kernel):
         for index, parameter in enumerate(kernel.parameters):
@@ -82,7 +85,7 @@ def arguments_as_literals(syntax: Syntax, facts: RunFacts = RunFacts()) -> Itera
                 yield removal, *(put(use, literal(lanes, type_)) for use in uses)
 
 
-def variables_as_arguments(syntax: Syntax, facts: RunFacts = RunFacts()) -> Iterator[Change]:
+def variables_as_arguments(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Iterator[Change]:
     """`kernel void k() { float x = f(); … }` becomes `kernel void k(float x) { … }`, and gets the value of `f()`.
 
     The optimiser cannot fold an argument, as it can a literal.
@@ -106,7 +109,7 @@ PASSES = (by_constant_values, by_last_values, arguments_as_literals, variables_a
 
 
 def proposals(tree: Tree, name: str, facts: RunFacts) -> tuple[list[Change], dict[str, ValueArgument]]:
-    """Returns the named pass's changes, and the further arguments that they need. It runs in the front end's process."""
+    """Returns the named pass's changes, and the further arguments that they need. It runs in the front end."""
     syntax, propose = Syntax(tree), next(each for each in PASSES if each.__name__ == name)
     variables = syntax.nodes(NodeKind.VARIABLE) if propose is variables_as_arguments else ()
     found = ((variable.name, _argument_for(variable, facts)) for function, variable in variables if function.is_kernel)

@@ -49,11 +49,15 @@ def _in_users_file(source: RecordedSource, offset: int, local_files: LocalFiles)
 
 
 def case_of(miscompile: Miscompile, workspace: Workspace) -> Case:
+    return case_of_launch(miscompile.launch, workspace)
+
+
+def case_of_launch(launch: PreparedLaunch, workspace: Workspace) -> Case:
     """Returns the source that has the kernel, with its recorded options.
 
     Its patches are for the user's files if the source is one whole file, and that and its headers are here unchanged.
     """
-    launch, local_files = miscompile.launch, LocalFiles(workspace.recording.line_marks)
+    local_files = LocalFiles(workspace.recording.line_marks)
     source, dialect = recorded_sources(launch)[0], launch.unit.dialect
     inlined, own = inlined_source(source, dialect), _own_file(source, local_files)
     name = f"{Path(own.path).stem if own else launch.spec.kernel}.bundle"

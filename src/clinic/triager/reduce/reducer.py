@@ -157,7 +157,8 @@ class Reducer:
             self._allow_present_issues()
 
     def _allow_present_issues(self) -> None:
-        self._allowed_issues = self._worker_pool.do(self._issues, self.current, True) or frozenset()
+        found = self._worker_pool.do(self._issues, self.current, True)
+        self._allowed_issues = found or frozenset()
 
     def _shrink(self) -> None:
         order = [*self.tree_passes, *([] if self._parses else passes.ON_TEXT)]
