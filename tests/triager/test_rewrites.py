@@ -16,7 +16,7 @@ from clinic.targets.catalogue import resolve_one
 from clinic.targets.model import Job, Settings
 from clinic.triager.workaround.macros import ExpandedSource
 from clinic.triager.workaround.rewrite_checks import expression_types, retyped
-from clinic.triager.workaround.rewrites import REWRITES, sites
+from clinic.triager.workaround.rewrites import FOR_CRASHES, sites
 
 OPTIONS = "-cl-std=CL2.0"
 
@@ -136,7 +136,7 @@ def results(front_end):
         yield of
 
 
-@pytest.mark.parametrize("name", REWRITES)
+@pytest.mark.parametrize("name", FOR_CRASHES)
 def test_a_rewrite_keeps_the_results_of_generated_kernels(front_end, results, name):
     changed = 0
     for seed in range(4):
@@ -158,7 +158,7 @@ def awkward_kernels(front_end, results):
     return [(source, layout, results(source, layout)) for source, layout in zip(sources, layouts, strict=True)]
 
 
-@pytest.mark.parametrize("name", REWRITES)
+@pytest.mark.parametrize("name", FOR_CRASHES)
 @pytest.mark.quick
 def test_a_rewrite_keeps_types_effects_and_line_numbers(front_end, results, awkward_kernels, name):
     changed = 0

@@ -2,7 +2,17 @@
 
 from clinic.kernel.analysis.editing import Syntax
 from clinic.kernel.clang.tree import Tree
-from clinic.triager.workaround.rewrites import aggregates, calls, constants, synchronisation, variables
+from clinic.triager.workaround.rewrites import (
+    aggregates,
+    calls,
+    constants,
+    functions,
+    images,
+    pointers,
+    structs,
+    synchronisation,
+    variables,
+)
 from clinic.triager.workaround.rewrites.base import RewriteSite
 from clinic.triager.workaround.rewrites.conditions import redeclared_types
 from clinic.triager.workaround.rewrites.layout import SourceLayout
@@ -30,6 +40,19 @@ REWRITES = {
         variables.three_as_four,
         variables.volatile_variable,
         variables.volatile_temporary,
+        functions.by_definition,
+        functions.lane_by_lane,
+        functions.special_values,
+        functions.by_formula,
+        functions.in_higher_precision,
+        images.round_layer,
+        images.sample_by_definition,
+        structs.copy_in_callee,
+        structs.copy_by_members,
+        structs.pass_by_members,
+        structs.return_through_pointer,
+        pointers.choose_values,
+        pointers.read_all_then_choose,
     )
 }
 # The names of those that are tried on a compiler that crashes. For wrong results, all are tried.

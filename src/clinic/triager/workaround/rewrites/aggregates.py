@@ -29,7 +29,7 @@ def _parts(type_: Type) -> Iterator[Type]:
         yield from _parts(inner)
 
 
-def _is_plain_data(type_: Type) -> bool:
+def is_plain_data(type_: Type) -> bool:
     """Returns whether an object of this type may be written byte by byte."""
     return not any(part.is_const or re.search("volatile|_Atomic", part.canonical) for part in _parts(type_))
 
@@ -86,9 +86,7 @@ class _Loops:
             value = value.children[-1]
         if value.kind != NodeKind.INITIALISERS:
             return (
-                [self.copied(f"&{name}", size, type_, operand(value), value.type.space)]
-                if _has_address(value)
-                else None
+                [self.copied(f"&{name}", size, type_, operand(value), value.type.space)] if has_address(value) else None
             )
         if _is_zero_bytes(type_, value) or (is_flat and _ZEROS.fullmatch(value.source)):
             return [zeros]
@@ -102,7 +100,7 @@ class _Loops:
         return None
 
 
-def _has_address(value: Node) -> bool:
+def has_address(value: Node) -> bool:
     whole = value
     while whole.kind == NodeKind.MEMBER and not whole.children[0].type.is_pointer:
         whole = plain(whole.children[0])
@@ -117,7 +115,7 @@ def _initialisers(syntax: Syntax, loops: _Loops) -> Iterator[RewriteSite]:
         if not (value and holder and is_statement(holder) and (type_.is_array or type_.is_record)):
             continue
         later = (use for use in syntax.uses[variable] if holder in use.ancestors())
-        if type_.space != "private" or not _is_plain_data(type_) or any(later) or not is_written(value):
+        if type_.space != "private" or not is_plain_data(type_) or any(later) or not is_written(value):
             continue
         # The stores come after the whole declaration, so after the initialisers of the variables that follow.
         may_wait = (
@@ -141,7 +139,7 @@ def _assignments(syntax: Syntax, loops: _Loops) -> Iterator[RewriteSite]:
         target, value = node.children[0], plain(node.children[1])
         if node.operator != "=" or not target.type.is_record or not is_statement(node) or not is_pure(target):
             continue
-        if not is_written(target) or not is_written(value) or not _is_plain_data(target.type):
+        if not is_written(target) or not is_written(value) or not is_plain_data(target.type):
             continue
         if not is_pure(value) and not _is_independent(syntax, target, value):
             continue

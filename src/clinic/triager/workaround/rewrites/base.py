@@ -34,11 +34,14 @@ class Rewrite(NamedTuple):
     is_for_wrong_results: bool = False
 
 
-def rewrite(
-    cost: int, *, is_proved: bool = False, is_for_wrong_results: bool = False
-) -> Callable[[SiteFinder], Rewrite]:
+def rewrite(cost: int, *, is_proved: bool = False) -> Callable[[SiteFinder], Rewrite]:
     """Turns a function that finds sites into a `Rewrite`, which must then be listed in `REWRITES`."""
-    return lambda function: Rewrite(cost, function, is_proved, is_for_wrong_results)
+    return lambda function: Rewrite(cost, function, is_proved)
+
+
+def for_wrong_results(cost: int, *, is_proved: bool = False) -> Callable[[SiteFinder], Rewrite]:
+    """Does as `rewrite`, for one that is not tried on a compiler that crashes."""
+    return lambda function: Rewrite(cost, function, is_proved, is_for_wrong_results=True)
 
 
 def site(description: str, function: Function | None, focus: Node, change: Change) -> RewriteSite:

@@ -43,6 +43,19 @@ def means_the_same_at(value: Node, type_: Type, uses: Iterable[Node]) -> bool:
     return not any(each.name in words and each not in own for root in roots for each in declarations_in(root))
 
 
+def is_visible_at(value: Node, uses: list[Node]) -> bool:
+    """Whether each variable in a value is in scope at all the uses, and no other declaration can hide a name in it."""
+    for variable in variables_in(value):
+        holder = variable.parent
+        scope = holder.parent if holder and holder.kind == NodeKind.DECLARATIONS else holder
+        for use in uses:
+            if (variable.span.file is None and span(use)[0] < variable.span.end) or (
+                scope and scope not in use.ancestors()
+            ):
+                return False
+    return means_the_same_at(value, value.type, uses)
+
+
 def redeclared_types(syntax: Syntax) -> frozenset[str]:
     """The names that stand for different types in different scopes."""
     inner = [node for _, node in syntax.nodes(*_TYPES)]

@@ -19,9 +19,9 @@ _SPLICE = re.compile(r"\\\r?\n")
 _UNMOVABLE = frozenset(("__COUNTER__", "__FILE__", "__FILE_NAME__", "__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"))
 
 
-def code_pieces(text: str) -> Iterator[re.Match[str]]:
+def code_pieces(text: str, start: int = 0) -> Iterator[re.Match[str]]:
     """The words, literals and punctuation that are in no directive and no comment."""
-    return (each for each in PIECE.finditer(text) if not re.match(r"\s*#|/[/*]", each[0]))
+    return (each for each in PIECE.finditer(text, start) if not re.match(r"\s*#|/[/*]", each[0]))
 
 
 def line_ends(text: str) -> str:

@@ -23,12 +23,12 @@ def _has_address_taken(syntax: Syntax, variable: Node) -> bool:
     )
 
 
-def _is_seen_by_host(syntax: Syntax, function: Function) -> bool:
+def is_seen_by_host(syntax: Syntax, function: Function) -> bool:
     """Whether `clGetKernelArgInfo` must tell the names and types of the function's parameters."""
     return function.is_kernel and "-cl-kernel-arg-info" in syntax.tree.unit.options
 
 
-def _taken_as(syntax: Syntax, function: Function, parameter: Node, declaration: str, first_line: str) -> Change:
+def taken_as(syntax: Syntax, function: Function, parameter: Node, declaration: str, first_line: str) -> Change:
     """Returns the change that declares a parameter anew, and starts the body with a variable of its old name."""
     assert function.body
     start = span(function.body)[0] + 1
@@ -44,15 +44,13 @@ def three_as_four(syntax: Syntax) -> Iterator[RewriteSite]:
         if (
             function.is_kernel
             and is_only_hosts
-            and not _is_seen_by_host(syntax, function)
+            and not is_seen_by_host(syntax, function)
             and parameter in function.parameters
             and type_.is_vector
             and type_.length == 3
         ):
             wide, given = f"{type_.inner.base}4", syntax.fresh(f"{name}4")
-            change = _taken_as(
-                syntax, function, parameter, f"{wide} {given}", f"{type_.spelling} {name} = {given}.xyz;"
-            )
+            change = taken_as(syntax, function, parameter, f"{wide} {given}", f"{type_.spelling} {name} = {given}.xyz;")
             yield site(
                 f"take `{name}` as a `{wide}`, which has the same size for the host", function, parameter, change
             )
@@ -67,9 +65,9 @@ def volatile_variable(syntax: Syntax) -> Iterator[RewriteSite]:
             continue
         if _has_address_taken(syntax, variable):
             continue
-        if variable in function.parameters and not _is_seen_by_host(syntax, function):
+        if variable in function.parameters and not is_seen_by_host(syntax, function):
             type_, given = value_type(variable.type), syntax.fresh(f"{name}_given")
-            change = _taken_as(syntax, function, variable, f"{type_} {given}", f"volatile {type_} {name} = {given};")
+            change = taken_as(syntax, function, variable, f"{type_} {given}", f"volatile {type_} {name} = {given};")
         elif (
             holder
             and holder.kind == NodeKind.DECLARATIONS
