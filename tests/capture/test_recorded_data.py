@@ -4,6 +4,7 @@ import struct
 
 import numpy
 import pytest
+from layers import run_over
 from recorded_runs import assert_bumps_are_right, compiled, expected_by, integers, left_out, messages, record, snippet
 from support import alarms, assert_clean, text_at
 
@@ -124,7 +125,7 @@ def test_a_command_that_waits_for_the_launching_thread_does_not_deadlock(bench):
         pthread_mutex_unlock(&lock);
         expect_values(queue, values, 4);
     """
-    _, recording = record(bench, snippet(bench, body, before))
+    _, recording = record(bench.on("pocl"), snippet(bench, body, before))  # which has native kernels
     assert [each.number for each in assert_bumps_are_right(recording)] == [1, 2, 3]
     assert left_out(recording) == {("(native kernel)", "unsupported", "it is a function of the host"): 1}
 
@@ -150,6 +151,45 @@ def test_printed_text_is_recorded_and_still_printed(any_bench):
     assert [line for line in any_bench.output.splitlines() if not line.startswith("MESA")] == bare.splitlines()
     printed = [each.result.printed for each in recording.launches]
     assert printed == [b"kernel 1 0.5 x\n", b"", b"kernel 3 1.5 x\n", b"kernel 4 2.0 x\n"]
+
+
+# Each launch loads a new library that writes a line, as on PoCL 5: first in the calling thread, then in another.
+LOADING_LAYER = r"""
+#include <pthread.h>
+static int launches;
+static void *load_and_speak(void *unused) {
+    void (*speak)(const char *) = dlsym(dlopen(launches == 1 ? "./first" : "./second", RTLD_LAZY), "speak");
+    speak(launches == 1 ? "1\n" : "2\n");
+    return NULL;
+}
+cl_int clEnqueueTask(cl_command_queue queue, cl_kernel kernel, cl_uint count, const cl_event *list, cl_event *event) {
+    pthread_t worker;
+    if (++launches == 1) load_and_speak(NULL);
+    else if (!pthread_create(&worker, NULL, load_and_speak, NULL)) pthread_join(worker, NULL);
+    return NEXT(clEnqueueTask)(queue, kernel, count, list, event);
+}
+"""
+
+
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_text_from_a_library_that_the_driver_loads_during_the_launch_is_recorded(bench, binding):
+    """The program loads the same code and calls it after each launch. That text is not the kernel's."""
+    bench = bench.on("oclgrind")
+    speaker = "#include <unistd.h>\nvoid speak(const char *line) { write(1, line, 2); }"
+    for name in ("first.c", "second.c", "hosts.c"):
+        bench.compile(speaker, "-shared", "-fPIC", f"-Wl,-z,relro,-z,{binding}", name=name, libraries=())
+    code = r"""
+        extern void *dlopen(const char *, int), *dlsym(void *, const char *);
+        cl_kernel say = kernel_from("kernel void say(int n) { if (n < 0) printf(\"never\"); }");
+        for (int n = 0; n < 2; n++) {
+            EXPECT(!clSetKernelArg(say, 0, sizeof n, &n) && !clEnqueueTask(queue, say, 0, NULL, NULL));
+            ((void (*)(const char *))dlsym(dlopen("./hosts", 1), "speak"))("h\n");
+            clFinish(queue);
+        }
+    """
+    run_over(bench, LOADING_LAYER, code, record="run.clinic")
+    assert bench.output.split() == ["1", "h", "2", "h"]
+    assert [each.result.printed for each in open_recording("run.clinic").launches] == [b"1\n", b"2\n"]
 
 
 def test_counts_and_errors_are_as_without_recording(bench):
@@ -216,7 +256,8 @@ def test_the_inputs_of_a_repeat_that_crashes_are_recorded(bench):
     _, recording = record(bench, snippet(bench, body))
     inputs = [integers(each, each.spec.storages[0].content) for each in recording.launches]
     assert inputs == [{value} for value in range(1, 10)]
-    assert [each.number for each in recording.launches if not each.result] == [9]
+    # On a GPU the process survives, and the launch's result is the driver's error.
+    assert [each.number for each in recording.launches if not each.result or each.result.error] == [9]
 
 
 def test_pyopencl_and_large_memory(bench):

@@ -172,6 +172,7 @@ typedef struct {
     _Atomic word progress;     /* changes while the holder gets on */
     _Atomic int is_turn_wanted, is_disturbed;
     _Atomic(PrintLog *) print_log;
+    _Atomic word libraries_seen;               /* by linux/driver_output.c */
     _Atomic(struct LateOutputs *) oldest_late; /* a list that is changed under the table lock */
 
     /* Under the table lock. */
@@ -180,7 +181,6 @@ typedef struct {
     int has_unseen_writes;  /* a command has run that may have written any storage */
     int has_unrecorded_svm; /* or any SVM allocation */
 
-    word libraries_seen; /* by linux/driver_output.c; only the thread that has the turn uses this */
     Lock releasing_lock; /* held while entries are removed from the list; nothing waits for it */
 } Capturer;
 

@@ -2,8 +2,10 @@
  *
  * Redirecting the descriptor would change what the program's other threads and its children see. So the libraries' own
  * entries for the C library's output functions are pointed to wrappers, which copy the text and pass the call on. That
- * is done only when a kernel that calls `printf` is about to be recorded. */
+ * is done only when a kernel that calls `printf` is about to be recorded, and from then on for each library that a
+ * driver loads. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -23,10 +25,11 @@ enum { JUMP_SLOT = R_X86_64_JUMP_SLOT, GLOBAL_DATA = R_X86_64_GLOB_DAT };
 
 extern int __vfprintf_chk(FILE *stream, int level, const char *format, va_list arguments);
 
+static int is_in_driver(void) { return (thread.depth || thread.is_drivers) && !thread.in_program; }
+
 /* Whether the calling thread is running a driver's code, and writes to standard output. */
 static int is_heard(int descriptor) {
-    int is_driver = (thread.depth || thread.is_drivers) && !thread.in_program;
-    return descriptor == STDOUT_FILENO && is_driver && LOAD(tables->capturer.print_log);
+    return descriptor == STDOUT_FILENO && is_in_driver() && LOAD(tables->capturer.print_log);
 }
 
 static void keep(const void *text, size_t size) {
@@ -176,13 +179,20 @@ static int is_fully_loaded(const void *address) {
 #endif
 }
 
-/* `data` leads to the number of libraries that had been loaded at the last visit, and then to that of now. */
+/* One pass over the loaded libraries. */
+typedef struct {
+    word loads_before, loads; /* how many had been loaded at the last complete pass, and how many now */
+    int is_incomplete;        /* one was still being loaded */
+} Pass;
+
+/* The dynamic linker holds a lock meanwhile, so no two threads change the protection of a page at once. */
 static int visit(struct dl_phdr_info *info, size_t size, void *data) {
-    word *loads = data, values[DT_NUM] = {0};
+    Pass *pass = data;
+    word values[DT_NUM] = {0};
     Module module = {.base = info->dlpi_addr};
     const ElfW(Dyn) *dynamic = NULL;
     (void)size;
-    if ((loads[1] = info->dlpi_adds) == loads[0]) return 1;
+    if ((pass->loads = info->dlpi_adds) == pass->loads_before) return 1;
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
         word start = module.base + part->p_vaddr;
         if (part->p_type == PT_LOAD && (word)wrappers - start < part->p_memsz) return 0; /* the guard itself */
@@ -191,7 +201,11 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data) {
         module.read_only_start = start & -(word)getpagesize();
         module.read_only_end = (start + part->p_memsz) & -(word)getpagesize();
     }
-    if (!dynamic || !*info->dlpi_name || !is_fully_loaded(dynamic)) return 0;
+    if (!dynamic || !*info->dlpi_name) return 0;
+    if (!is_fully_loaded(dynamic)) {
+        pass->is_incomplete = 1;
+        return 0;
+    }
     for (; dynamic->d_tag != DT_NULL; dynamic++)
         if ((word)dynamic->d_tag < DT_NUM) values[dynamic->d_tag] = dynamic->d_un.d_val;
     if (values[DT_SYMTAB] < module.base) return 0; /* the vDSO, whose addresses have not been relocated */
@@ -202,10 +216,23 @@ static int visit(struct dl_phdr_info *info, size_t size, void *data) {
     return 0;
 }
 
-/* Only the thread that has the turn calls this. */
+/* If two threads store their counts in the wrong order, the next pass only repeats some work. */
+static void redirect_new_libraries(void) {
+    int saved_errno = errno;
+    Pass pass = {.loads_before = LOAD(tables->capturer.libraries_seen)};
+    dl_iterate_phdr(visit, &pass);
+    if (!pass.is_incomplete) STORE(tables->capturer.libraries_seen, pass.loads);
+    errno = saved_errno;
+}
+
 void listen_to_driver(PrintLog *log) {
-    word loads[2] = {tables->capturer.libraries_seen, 0};
     STORE(tables->capturer.print_log, log);
-    dl_iterate_phdr(visit, loads);
-    tables->capturer.libraries_seen = loads[1];
+    redirect_new_libraries();
+}
+
+/* A driver may load a library during a launch: PoCL 5 loads the kernel, which itself calls `write`. It must then look
+ * up a function there, so each `dlsym` calls this. Interposing `dlopen` would change where that searches, which depends
+ * on its caller. */
+UNSANITIZED void listen_to_new_libraries(void) {
+    if ((thread.depth || thread.is_drivers) && mode == MODE_ON && is_heard(STDOUT_FILENO)) redirect_new_libraries();
 }

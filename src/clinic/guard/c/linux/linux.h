@@ -34,6 +34,9 @@ void close_descriptor(Descriptor *kept);
 char *save_dlerror(void);
 void restore_dlerror(char *saved);
 
+/* driver_output.c */
+void listen_to_new_libraries(void);
+
 /* jvm.c */
 void record_dlsym_caller(word caller);
 

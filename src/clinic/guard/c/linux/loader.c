@@ -176,6 +176,7 @@ static void *look_up(void *library, const char *name) {
 
 /* The function that answers a call of `dlsym`. */
 UNSANITIZED __attribute__((used)) __typeof__(&dlsym) choose_dlsym(void *library, const char *name) {
+    listen_to_new_libraries();
     int is_opencl = name[0] == 'c' && name[1] == 'l' && library != RTLD_NEXT && function_named(name) >= 0;
     return is_opencl ? look_up : NEXT(dlsym);
 }
