@@ -11,6 +11,7 @@ from support import PROGRAMS, assert_clean, environment_for, notes, rules
 
 import clinic
 from clinic.host.sanitize.building import InstrumentationCache
+from clinic.host.state.process import Process
 
 
 def both_ways(bench, source, options="", **more):
@@ -145,6 +146,8 @@ def test_a_branch_that_the_device_does_not_take_raises_no_alarm(bench):
 def test_a_header_that_has_changed_since_the_build_is_not_used(bench):
     report = bench.python(
         """
+        import warnings
+        warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's driver writes to the build log
         open("value.h", "w").write("#define VALUE 1\\n")
         program = cl.Program(context, '#include "value.h"\\nkernel void k(global int *v) { *v = VALUE; }')
         program.build("-I .", cache_dir=False)
@@ -208,6 +211,35 @@ def test_the_largest_work_group(bench, driver):
     assert_checked(report)
 
 
+@pytest.fixture
+def silent_driver(monkeypatch):
+    """Makes a driver say that a kernel uses no local memory, as PoCL 5 does."""
+    query = Process.query
+
+    def answer(self, name, *arguments):
+        return bytes(8) if name == "CL_KERNEL_LOCAL_MEM_SIZE" else query(self, name, *arguments)
+
+    monkeypatch.setattr(Process, "query", answer)
+
+
+@pytest.mark.parametrize(("spare", "is_checked"), [(4, False), (128, True)])
+@pytest.mark.usefixtures("silent_driver")
+def test_local_memory_is_added_up_if_the_driver_does_not(bench, spare, is_checked):
+    code = f"""
+        cl_kernel k = kernel_from("kernel void k(global int *out, local int *tile) {{ local int more[64];"
+            "if (!get_local_id(0)) more[1] = tile[1] = 7;"
+            "if (get_global_id(0) < 4) barrier(CLK_LOCAL_MEM_FENCE);"
+            "out[get_global_id(0)] = more[1] + tile[1]; }}");
+        cl_ulong all;
+        clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof all, &all, NULL);
+        clSetKernelArg(k, 0, sizeof buffer, &buffer), clSetKernelArg(k, 1, all - 256 - {spare}, NULL);
+        EXPECT(!clEnqueueNDRangeKernel(queue, k, 1, NULL, &(size_t){{4}}, &(size_t){{4}}, 0, NULL, NULL));
+    """
+    report = bench.on("oclgrind").c(code, checks=["barriers"])
+    assert (report.program_status, "it leaves no local memory" in clinic.render(report)) == (0, not is_checked)
+    assert report.sanitized.fully == is_checked
+
+
 @pytest.mark.parametrize("driver", ["pocl", "intel-cpu"])
 def test_a_kernel_that_takes_all_local_memory(bench, driver):
     bench = bench.on(driver)
@@ -242,6 +274,8 @@ MISALIGNED = """kernel void k(global const char *in, global int *data, int n) {
 
 @pytest.mark.parametrize(("source", "rule"), [(READ_ONLY, "access-forbidden"), (MISALIGNED, "misaligned-access")])
 def test_an_access_in_bounds_is_reported_and_carried_out(bench, source, rule):
+    if rule == "misaligned-access":
+        bench = bench.on("pocl")  # on a GPU the plain kernel faults
     assert rule in rules(both_ways(bench, source, "-w"))
 
 
@@ -260,7 +294,15 @@ def test_a_rule_that_is_off_changes_nothing(bench, comment, ignore, checks):
 
 def test_with_that_rule_on_the_write_is_dropped(bench):
     with pytest.raises(AssertionError, match="writes element"):
-        both_ways(bench, OVERRUN.format(""), "-w")
+        both_ways(bench.on("pocl"), OVERRUN.format(""), "-w")  # whose plain overrun shows in `data`
+
+
+def test_a_dropped_write_leaves_what_a_kernel_with_a_bounds_test_does(bench):
+    both_ways(bench, OVERRUN.format("").replace("    half_[", "    if (get_global_id(0) < 32) half_["), "-w")
+    guarded = bench.output
+    Path("k.cl").write_text(OVERRUN.format(""))
+    report = bench.run("./launcher", "k.cl", "-w", sanitize=True)
+    assert ("access-out-of-bounds" in rules(report), bench.output) == (True, guarded)
 
 
 def test_other_threads_wait_for_a_kernel_that_takes_long_to_instrument(bench, monkeypatch):

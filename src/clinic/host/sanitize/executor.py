@@ -27,6 +27,7 @@ _LARGEST_SIZES = AreaSizes(log=1 << 30, reports=64 << 20)
 _GROWTH = 4  # when a part of an area is full, that part of the queue's next area is this many times as large
 _MOST_PLANS = 8192  # of one area, so that a program with ever new sizes does not fill the memory
 _MOST_FAULTY_PLANS = 1024  # likewise, since all their tables are compared when a check fires
+_BALLOT_SIZE = 8  # bytes of local memory, for `clinic_ballot`
 _PROBE = b"clinic\0\0"  # written through the driver to the unused first word of a report buffer
 
 
@@ -84,14 +85,19 @@ class DeviceExecutor:
         )
 
     def check_local_memory(self, kernel: InstrumentedKernel, spec: LaunchSpec) -> None:
-        """Votes take local memory too. A driver need not refuse a launch that takes too much, and PoCL aborts."""
+        """Votes take local memory too. A driver need not refuse a launch that takes too much, and PoCL aborts.
+
+        PoCL 5 answers 0 for every kernel, so without an answer the sizes are added up.
+        """
         if not kernel.code.has_votes:
             return
+        declared = _BALLOT_SIZE + sum(each.size for each in kernel.code.objects if each.space == "local")
         for index, argument in enumerate(spec.arguments.values()):
             if isinstance(argument, LocalArgument):
+                declared += argument.size
                 self.driver.call("clSetKernelArg", kernel.handle, index, argument.size, 0)
         used = self.driver.process.query("CL_KERNEL_LOCAL_MEM_SIZE", kernel.handle, self._device.handle)
-        if int.from_bytes(used or b"", "little") > self.size_limits["local"]:
+        if (int.from_bytes(used or b"", "little") or declared) > self.size_limits["local"]:
             raise CannotSanitize("it leaves no local memory for the check of its barriers")
 
     def prepare(self, queue: Queue, planned: PlannedLaunch) -> tuple[ReportArea, int]:
