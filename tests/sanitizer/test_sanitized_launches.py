@@ -2,6 +2,7 @@
 
 import textwrap
 
+from layers import run_over
 from support import alarms, assert_clean, notes, only, rules
 
 LAUNCH = "#define LAUNCH(q, k, n, ...) EXPECT(!clEnqueueNDRangeKernel(q, k, 1, NULL, &(size_t){n}, NULL, __VA_ARGS__))"
@@ -133,6 +134,7 @@ WRITES = """
 
 
 def test_every_way_of_writing_a_buffer_counts(bench):
+    bench = bench.on("pocl")  # on which a sub-buffer may start at any multiple of 128 bytes
     assert_clean(bench.python(WRITES.replace("LAST", "32"), sanitize=True))
     finding = only(bench.python(WRITES.replace("LAST", "31"), sanitize=True))
     assert (finding.rule, finding.count, finding.location.file) == ("unwritten-read", 1, "case.py")
@@ -149,6 +151,13 @@ def test_a_crash_in_a_kernel_suggests_it_and_then_does_not_happen(bench):
     assert "--sanitize" in only(bench.run(program)).help
     report = bench.run(program, sanitize=True)
     assert (rules(report), report.program_status) == (["access-out-of-bounds"], 0)
+
+
+def test_the_error_that_follows_a_fault_on_a_gpu_suggests_it_unless_it_is_on(bench):
+    bench, layer = bench.on("oclgrind"), "cl_int clFinish(cl_command_queue queue) { return CL_INVALID_COMMAND_QUEUE; }"
+    code = "clEnqueueTask(queue, kernel, 0, NULL, NULL);\nreturn clFinish(queue) != 0;"
+    assert only(run_over(bench, layer, code)).help.endswith("in `scale`; `clinic run --sanitize` would name the access")
+    assert only(run_over(bench, layer, code, checks=["bounds"])).help.endswith("check the indices in `scale`")
 
 
 def test_a_launch_from_a_callback_runs_unchecked(bench):

@@ -7,6 +7,7 @@ from clinic.host.hooks import Found
 from clinic.host.report.postmortem import Postmortem
 from clinic.host.rules.memory.downloads import UNWRITTEN_DOWNLOAD
 from clinic.host.rules.process import CRASH, INTERRUPTED
+from clinic.host.rules.spec.unexplained import TRY_SANITIZE
 from clinic.sanitizer import rules
 from clinic.sanitizer.folding import FOUND_IN_SOURCE, with_first_infinity
 
@@ -59,6 +60,7 @@ def merge(found: Found, own: Found, suppressed: Collection[str]) -> Found:
         for each in observed:
             if _may_cause(other, each):
                 _adopt_cause(each, other)
+        other.help = other.help and other.help.removesuffix(TRY_SANITIZE)
         (crashes if other.rule == CRASH.name else kept).append((subject, other))
     return kept + own + crashes
 

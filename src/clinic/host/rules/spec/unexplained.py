@@ -13,6 +13,7 @@ from clinic.host.state.sources import ParsedSource
 
 _NO_MEMORY, _FAILED_EVENT = "CL_MEM_OBJECT_ALLOCATION_FAILURE", "CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"
 _MOST_LAUNCHES_SHOWN = 3
+TRY_SANITIZE = "; `clinic run --sanitize` would name the access"
 # After a kernel has faulted on a GPU, whatever is called next fails with one of these. -9999 is NVIDIA's.
 _DELAYED = ("CL_OUT_OF_RESOURCES", "CL_INVALID_COMMAND_QUEUE", "-9999", _NO_MEMORY, _FAILED_EVENT)
 
@@ -76,7 +77,7 @@ def driver_error(call: HeldCall) -> Problem | None:
     launches = unfinished_launches(call.process) if failed_with(call, *_DELAYED) else []
     help = f"it usually means that {code.meaning}" if code.value in codes.BY_VALUE else code.meaning
     if launches:
-        help += f"; check the indices in {quoted(dict.fromkeys(launch.kernel for launch in launches))}"
+        help += f"; check the indices in {quoted(dict.fromkeys(launch.kernel for launch in launches))}{TRY_SANITIZE}"
     else:
         help += "; see whether another `--target` accepts the call"
     probe = _may_be_probe(call)
