@@ -72,6 +72,16 @@ def test_channel_orders_and_layouts():
     assert (contains(red, 0.2159), contains(red, 0.5), contains(alpha, 128 / 255)) == (True, False, True)
 
 
+def test_a_write_to_an_srgb_image_is_defined_only_with_the_extension():
+    def red(order, *extensions):
+        argument = ImageArgument(0, cl.MEM_OBJECT_IMAGE2D, format_named(order, "CL_UNORM_INT8"), (1, 1))
+        conditions = Conditions.of({"CL_DEVICE_EXTENSIONS": ["cl_khr_fp64", *extensions]})
+        return Image(argument, b"", conditions).write("write_imagef", (0, 0), (0.81622577,) * 4)[0].allowed
+
+    assert (red("CL_sRGBA", "cl_khr_srgb_image_writes"), red("CL_RGBA")) == (233, 208)
+    assert red("CL_sRGBA").kind == "undefined"
+
+
 def test_writes_round_and_saturate():
     def written(order, channel_type, name, colour):
         writes = image(order, channel_type, b"", (2, 2)).write(name, (1, 1), colour)

@@ -81,6 +81,10 @@ class Format(NamedTuple):
         return ORDERS[self.order].name if self.order in ORDERS else f"{self.order:#x}"
 
     @property
+    def is_srgb(self) -> bool:
+        return self.order_name.startswith("CL_s")
+
+    @property
     def type_name(self) -> str:
         return (
             CHANNEL_TYPES[self.channel_type].name if self.channel_type in CHANNEL_TYPES else f"{self.channel_type:#x}"

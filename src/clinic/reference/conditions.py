@@ -37,6 +37,7 @@ class Conditions(NamedTuple):
     ignores_zero_sign: bool = False
     may_use_mad: bool = False  # for `a * b + c`
     has_exact_division: bool = False  # and `sqrt`, for `float`
+    writes_srgb: bool = True  # it has `cl_khr_srgb_image_writes`
 
     @classmethod
     def of(cls, properties: Mapping[str, object], options: str = "", source: str = "") -> "Conditions":
@@ -64,6 +65,7 @@ class Conditions(NamedTuple):
             ignores_zero_sign=is_unsafe or is_embedded or bool(words & _UNSIGNED_ZEROS),
             may_use_mad=is_unsafe or "-cl-mad-enable" in words,
             has_exact_division="-cl-fp32-correctly-rounded-divide-sqrt" in words,
+            writes_srgb="cl_khr_srgb_image_writes" in str(properties.get("CL_DEVICE_EXTENSIONS")),
         )
 
     def merged(self, other: "Conditions") -> "Conditions":
@@ -78,6 +80,7 @@ class Conditions(NamedTuple):
             self.ignores_zero_sign or other.ignores_zero_sign,
             self.may_use_mad or other.may_use_mad,
             self.has_exact_division and other.has_exact_division,
+            self.writes_srgb and other.writes_srgb,
         )
 
 

@@ -59,7 +59,7 @@ class Pixels:
         self._colour, self._conditions = colour, conditions
         self._channels = _CHANNELS[format_.order_name]
         self._widths = _PACKED_WIDTHS.get(type_name)
-        self._is_srgb = format_.order_name.startswith("CL_s")
+        self._is_srgb = format_.is_srgb
         self._is_normalised = "NORM" in type_name
         size = CHANNEL_TYPES[format_.channel_type].size
         self._stored = Scalar(size, "FLOAT" in type_name, type_name.startswith("CL_UN"))
@@ -124,6 +124,8 @@ class Pixels:
 
     def _as_written(self, lane: Lane, components: str) -> Lane:
         stored = self._stored
+        if self._is_srgb and not self._conditions.writes_srgb:
+            return Anything("undefined", "writing to an sRGB image needs `cl_khr_srgb_image_writes`")
         if self._is_normalised:
             return self._to_level(lane, stored.least, stored.most, components)
         if isinstance(lane, Anything):
