@@ -137,8 +137,9 @@ def test_a_third_target_with_the_same_result_is_judged_by_its_own_rules(literal,
     flushing = AlteredRunner(change=replacing(literal.encode(), b"0.0f"))
     found, investigation = between(launch_of(f"out[i] = i * {literal};"), AlteredRunner(), flushing), Investigation()
     investigation.add(Mismatch(found.launch, found.sides, found.differences, ((), ("rusticl",))))
-    investigation.examine(front_end(), LaunchSanitizer(front_end()), [runner_of("rusticl")], time.monotonic() + 200)
-    assert investigation.cases[0].cause.faulty_targets == faulty
+    others, deadline = [runner_of("rusticl")], time.monotonic() + 200
+    (case,) = investigation.examine(front_end(), LaunchSanitizer(front_end()), others, deadline)
+    assert case.cause.faulty_targets == faulty
 
 
 @pytest.mark.quick
