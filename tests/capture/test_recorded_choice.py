@@ -197,7 +197,7 @@ def test_a_command_buffer_is_named_and_counts_as_a_write(bench):
         FINALIZE(commands), ENQUEUE(commands);
         bump(queue, values, 1, NULL, NULL);
     """
-    _, recording = record(bench, snippet(bench, body, '#include "command_buffers.h"'))
+    _, recording = record(bench.on("pocl"), snippet(bench, body, '#include "command_buffers.h"'))
     (launch,) = assert_bumps_are_right(recording)
     assert (launch.number, launch.spec.storages[0].initialised) == (2, ((0, 512),))
     assert left_out(recording) == {("scale", "unsupported", "it is in a command buffer"): 1}

@@ -210,7 +210,7 @@ def test_an_enqueue_that_waits_for_a_user_event_and_outlives_its_command_buffer(
         RELEASE(commands);
         clSetUserEventStatus(gate, CL_COMPLETE);
     """
-    report = run(bench, body, checks=["bounds"])
+    report = run(bench.on("pocl"), body, checks=["bounds"])
     assert (only(report).rule, notes(report)) == ("access-out-of-bounds", [])
 
 

@@ -75,7 +75,7 @@ def test_after_a_kill_what_was_reported_is_kept_and_the_rest_is_a_gap(quick_benc
         raise(SIGKILL);
     """
     flags = "-DFAULTY=1", f"-DCOPIED={int(reports_are_copied)}"
-    bench = quick_bench
+    bench = quick_bench if reports_are_copied else quick_bench.on("intel-cpu")  # only a CPU reports in place
     found = (bench.folder / "found").touch
     report = bench.c(LOOP + code, *flags, before=LOOPS + before, checks=["bounds"], on_finding=lambda finding: found())
     assert (overruns(report), report.sanitized.fully) == ([1], 0)

@@ -36,7 +36,7 @@ def program(bench):
     ("driver", "value"), [("pocl", 111), ("embedded", 111), ("intel-cpu", 122), ("rusticl", 122), ("oclgrind", 122)]
 )
 def test_the_result_is_that_of_the_plain_kernel(bench, program, driver, value):
-    bench, target = (bench, driver) if driver == "embedded" else (bench.on(driver), None)
+    bench, target = (bench.on("pocl"), driver) if driver == "embedded" else (bench.on(driver), None)
     bench.run(program, target=target)
     assert bench.output.splitlines()[-1] == str(value)
     report = bench.run(program, target=target, checks=["bounds"])

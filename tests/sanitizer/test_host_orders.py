@@ -33,7 +33,8 @@ def test_an_upload_that_overtakes_a_launch_counts_as_written(any_bench):
         assert only(any_bench.run(program, mistake, checks=["uninitialised"])).rule == "unwritten-read"
 
 
-def test_a_native_kernel_writes_only_the_buffers_that_it_is_given(quick_bench):
+def test_a_native_kernel_writes_only_the_buffers_that_it_is_given(bench):
+    bench = bench.on("intel-cpu")  # which has native kernels
     before = "static void clear(void *arguments) { memset(*(void **)arguments, 0, sizeof zeros); }"
     code = """
         cl_mem given = argc > 1 ? BLANK(N) : in;
@@ -41,9 +42,9 @@ def test_a_native_kernel_writes_only_the_buffers_that_it_is_given(quick_bench):
         EXPECT(!clEnqueueNativeKernel(queue, clear, &given, sizeof given, 1, &given, &place, 0, NULL, NULL));
         RUN(queue, k, 0, NULL, NULL), clFinish(queue);
     """
-    program = quick_bench.program(TEST_INPUT + code, before=LOOPS + before)
-    assert_clean(quick_bench.run(program, checks=["uninitialised"]))
-    assert only(quick_bench.run(program, "other", checks=["uninitialised"])).rule == "unwritten-read"
+    program = bench.program(TEST_INPUT + code, before=LOOPS + before)
+    assert_clean(bench.run(program, checks=["uninitialised"]))
+    assert only(bench.run(program, "other", checks=["uninitialised"])).rule == "unwritten-read"
 
 
 def test_buffers_that_may_have_been_written_unseen_are_a_gap(quick_bench, monkeypatch):
@@ -78,11 +79,11 @@ def test_an_instrumented_kernel_does_not_hold_back_a_destructor_callback(bench, 
     assert_clean(bench.on(driver).c(TEST_INPUT + code, before=LOOPS + before, checks=["bounds"], timeout=30))
 
 
-def test_a_note_on_a_launch_is_not_the_cause_of_its_crash(quick_bench):
-    """Clinic waits for a first launch, so the program is still in that call."""
+def test_a_note_on_a_launch_is_not_the_cause_of_its_crash(bench):
+    """Clinic waits for a first launch, so the program is still in that call. Only on a CPU does the fault end it."""
     code = """
         cl_kernel k = kernel_from("kernel void k(global int *v, long far) { v[far + get_global_id(1)] = 1; }");
         SET(k, 0, buffer), SET(k, 1, 1L << 44), RUN(queue, k, 0, NULL, NULL), clFinish(queue);
     """
-    report = quick_bench.c(code, before=LOOPS, checks=["division"], ignore=["launch-overruns-buffer"])
+    report = bench.on("intel-cpu").c(code, before=LOOPS, checks=["division"], ignore=["launch-overruns-buffer"])
     assert only(report).rule == "crash" and "too-few-dimensions" in notes(report)
