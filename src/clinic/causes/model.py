@@ -44,6 +44,7 @@ class Cause(NamedTuple):
     is_slight: bool = False  # a driver's error that is as small as rounding, so any other fault matters more
     violation: Violation | None = None  # the step that the faulty driver gets wrong, if a log of its values shows one
     checked_on: tuple[str, ...] = ()  # for `driver`: the targets on which the sanitizer has made every check
+    is_interpreted: bool = False  # for `driver`: the interpreter has worked out the required value
 
     @property
     def is_serious_fault(self) -> bool:

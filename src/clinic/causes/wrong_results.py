@@ -167,4 +167,5 @@ def driver_cause(disagreement: Disagreement, against: FaultEvidence) -> Cause:
     evidence = _evidence(disagreement, against, is_right_unoptimised=is_avoidable)
     finding.details.append(Detail("evidence", "\n".join(evidence)))
     finding.details.append(Detail("driver", faulty.about.compiler))
-    return Cause("driver", (finding,), (faulty.name,), is_slight, against.violation, against.checked_on)
+    proof = against.violation, against.checked_on, against.requirement is not None
+    return Cause("driver", (finding,), (faulty.name,), is_slight, *proof)

@@ -9,6 +9,7 @@ from clinic.findings.words import counted, listed
 from clinic.launch.numbers import Number
 from clinic.miscompiles.bundle.folder import program_of
 from clinic.miscompiles.bundle.launch_description import launch_description
+from clinic.miscompiles.bundle.rule_choice import notable_constructs, rules_for
 from clinic.miscompiles.model import Miscompile, ReducedLaunch, RequiredValue
 from clinic.reference.describe import describe, show
 from clinic.reference.values import contains
@@ -20,6 +21,18 @@ from clinic.valuelog.evidence import Violation
 
 _MOST_ROWS = 8  # of wrong values
 _UNOPTIMISED = "-cl-opt-disable"
+_FAULTS = {
+    "variable": "loses the value of a variable in a kernel",
+    "memory": "loses a value in memory in a kernel",
+    "branch": "takes the wrong branch in a kernel",
+    "loop": "ends a loop too early in a kernel",
+}
+# A workaround's own evidence is not quoted, since it describes the user's other kernels and launches.
+_CHECKED = {
+    "ran": "with this change to the application's kernel, its recorded launches give the right result",
+    "proved": "the change keeps the meaning of the application's kernel",
+    "built": "the application's kernel builds with this change, but it is not shown to keep the meaning",
+}
 
 
 def _name(side: Side) -> str:
@@ -62,17 +75,51 @@ def _observations(reduced: ReducedLaunch) -> Iterator[str]:
     yield f"{code(reference.about.compiler)} gives {what}."
 
 
-def _validity(miscompile: Miscompile) -> Iterator[str]:
-    if checked_on := miscompile.cause.checked_on:
-        targets = listed(dict.fromkeys(code(without_host(each)) for each in checked_on))
-        yield (
-            f"Clinic's sanitizer ran this launch on {targets}, and found no undefined behaviour that affects the "
-            "result. It checks bounds, alignment, uninitialised reads, data races, barriers, and arithmetic such as "
-            "signed overflow, division by zero and conversions that are out of range."
-        )
+def _rules(source: str, violation: Violation | None) -> Iterator[str]:
+    rules = rules_for(source, violation)
+    yield "## What the specification requires"
+    if not violation and len(rules) > 1:
+        yield "It is not known which step goes wrong. The result rests on these rules:"
+    yield "\n".join(f"- {each.text} ([{each.section}]({each.link}))" for each in rules)
+
+
+def _validity(reduced: ReducedLaunch) -> Iterator[str]:
+    cause, (faulty, reference) = reduced.miscompile.cause, reduced.miscompile.disagreement.sides
+    if cause.is_interpreted:
+        yield "Clinic's interpreter worked out the expected result from the specification, without any driver."
+    elif cause.violation:
+        yield f"The wrong step is judged from the operands that {_name(faulty)} itself has computed."
     else:
-        yield "Clinic's interpreter ran the launch, and met no undefined behaviour."
-    yield "The expected values do not rest on a vote among drivers."
+        yield (
+            f"The expected values are those of {_name(reference)}, with a margin for floats. {_name(faulty)} gives "
+            "another result when the same kernel also logs its values, which the specification does not allow."
+        )
+    if cause.checked_on:
+        targets = listed(dict.fromkeys(code(without_host(each)) for each in cause.checked_on))
+        yield (
+            f"Clinic's sanitizer checked this launch on {targets}, and found no cause in the kernel. It looks for "
+            "accesses that are out of bounds or misaligned, uninitialised reads, data races, divergent barriers, and "
+            "undefined arithmetic."
+        )
+    elif cause.is_interpreted:
+        yield "It ran every work-item, and met no undefined behaviour."
+
+
+def _title(faulty: Side, source: str, violation: Violation | None) -> str:
+    """Names the wrong step, so that the title tells one bug from another."""
+    if not violation:
+        return f"# {_name(faulty)} gives a wrong result for a valid kernel{_with_constructs(source)}"
+    step = violation.step
+    if violation.rule != "operation":
+        return f"# {_name(faulty)} {_FAULTS[violation.rule]}{_with_constructs(source)}"
+    if step.operation == "cast":
+        return f"# {_name(faulty)} gives a wrong result for a conversion to {code(step.type)}"
+    return f"# {_name(faulty)} gives a wrong {code(step.type)} for {code(step.operation)}"
+
+
+def _with_constructs(source: str) -> str:
+    constructs = notable_constructs(source)
+    return f" with {listed(constructs)}" if constructs else ""
 
 
 def _joined(sections: Iterator[str]) -> str:
@@ -84,20 +131,25 @@ def _sections(original: Miscompile, reduced: ReducedLaunch, workaround: Workarou
     faulty, target = miscompile.disagreement.sides[0], miscompile.faulty.target
     is_about_reduced = miscompile.cause is not original.cause or reduced.spec == original.launch.spec
     violation = miscompile.cause.violation if is_about_reduced else None
-    yield f"# {_name(faulty)} gives a wrong result for a valid kernel"
+    program = program_of(reduced.spec)
+    yield _title(faulty, program.text, violation)
     yield destination(target)
-    yield from versions_section(target, faulty.about.compiler)
+    yield from versions_section(target, faulty.about)
     yield "## Reproducer"
-    yield from quoted_program(program_of(reduced.spec))
+    yield from quoted_program(program)
     yield from launch_description(miscompile.launch)
     yield "The attached `reproduce.c` holds all this and needs only OpenCL. It exits with 1 if the result is wrong:"
     yield block("cc reproduce.c -o reproduce -lOpenCL && ./reproduce", "sh")
     yield from _values(reduced, violation)
     yield "\n".join(f"- {each}" for each in _observations(reduced))
+    yield from _rules(program.text, violation)
     yield "## Why the kernel is not at fault"
-    yield " ".join(_validity(miscompile))
+    yield " ".join(_validity(reduced))
+    if reduced.doubts:
+        yield "These remarks of the checks apply to the application's own launch too:"
+        yield "\n".join(f"- {prose(each)}" for each in reduced.doubts)
     if workaround:
-        yield from workaround_section(workaround)
+        yield from workaround_section(workaround, _CHECKED[workaround.verified])
 
 
 def bug_report(original: Miscompile, reduced: ReducedLaunch, workaround: Workaround | None) -> str:
@@ -109,7 +161,7 @@ def _sections_without_code(miscompile: Miscompile, *, has_workaround: bool) -> I
     faulty, reference = miscompile.disagreement.sides
     yield f"# {_name(faulty)} gives a wrong result for a valid kernel"
     yield destination(miscompile.faulty.target)
-    yield from versions_section(miscompile.faulty.target, faulty.about.compiler)
+    yield from versions_section(miscompile.faulty.target, faulty.about)
     yield "## Reproducer"
     yield (
         "The work stopped before the kernel and its data were reduced, so they are left out here. "

@@ -5,15 +5,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from string import Template
 
-from clinic.launch.model import LaunchSpec, Sizes, SvmArgument
+from clinic.causes.model import Side
+from clinic.kernel.conformance.model import Capabilities
+from clinic.kernel.source.edits import encoded
+from clinic.launch.model import LaunchSpec, ProgramSpec, Sizes, SvmArgument
 from clinic.miscompiles.bundle.c_checks import check_call, check_functions
 from clinic.miscompiles.bundle.c_launch import LaunchCode
 from clinic.miscompiles.bundle.folder import program_of
 from clinic.miscompiles.model import ReducedLaunch, RequiredValue
 from clinic.replayer.memory import AdaptedMemory, CannotAdapt
-from clinic.replayer.options import adapted_programs
+from clinic.replayer.options import AdaptedProgram, adapted_programs
 from clinic.triager.bundle.bundle import anonymous
 from clinic.triager.bundle.c_program import device_functions, environment_statements, literal, source_literal
+from clinic.triager.reduce.pool import Candidate
 
 _PROGRAM = Template(r"""/* cc reproduce.c -o reproduce -lOpenCL && ./reproduce [PLATFORM [DEVICE]]
  *
@@ -113,13 +117,14 @@ def _for_both_devices(reduced: ReducedLaunch) -> tuple[LaunchSpec, Sequence[Requ
     return spec, [each for each in required if spec.arguments_in(each.storage)]
 
 
-def _builds(reduced: ReducedLaunch) -> list[str]:
+def _builds(source: Candidate, sides: Iterable[Side]) -> list[str]:
     """A driver that refuses the options gets those with which a replay would go on. They mean the same."""
-    program, miscompile = reduced.spec.program, reduced.miscompile
-    assert program
-    program = program._replace(options=program_of(reduced.spec).options)
-    targets = miscompile.faulty.target, miscompile.reference.target
-    adapted = (each for target in targets for each in adapted_programs(program, target.family, target.capabilities()))
+    program = ProgramSpec(encoded(source.text), source.options)
+    adapted: list[AdaptedProgram] = []
+    for side in sides:
+        assert side.runner
+        capabilities = Capabilities.of(side.about.properties, side.name)
+        adapted += adapted_programs(program, side.runner.target.family, capabilities)
     first, *others = dict.fromkeys(each.program.options.strip() for each in adapted)
     retries = (f"if (status) status = build(program, device, {literal(each)});" for each in others)
     return [f"status = build(program, device, {literal(first)});", *retries]
@@ -138,11 +143,11 @@ def _range(spec: LaunchSpec) -> tuple[str, str]:
 
 
 def reproducer(reduced: ReducedLaunch) -> str:
-    faulty = reduced.miscompile.faulty
+    faulty, properties = reduced.miscompile.faulty, reduced.miscompile.disagreement.sides[0].about.properties
     spec, required = _for_both_devices(reduced)
     launch = LaunchCode(spec, reduced.miscompile.launch.types or [None] * len(spec.arguments))
     checks = [f"wrong += {check_call(each, launch.result(each.storage, each.offset))};" for each in required]
-    platform, version = (str(faulty.device.get(f"CL_PLATFORM_{each}", "")) for each in ("NAME", "VERSION"))
+    platform, version = (str(properties.get(f"CL_PLATFORM_{each}", "")) for each in ("NAME", "VERSION"))
     sizes, range_ = _range(spec)
     device = faulty.name.rpartition(":")[2]
     return _PROGRAM.substitute(
@@ -161,5 +166,5 @@ def reproducer(reduced: ReducedLaunch) -> str:
         exact_platform=literal(anonymous(f"{platform}, {version}")),
         platform=literal(anonymous(platform)),
         device=device if device.isdecimal() else 0,
-        builds=_indented(_builds(reduced)),
+        builds=_indented(_builds(program_of(spec), reduced.miscompile.disagreement.sides)),
     )

@@ -1,5 +1,6 @@
 """Writes `report.md`, ready to paste into the vendor's tracker."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +16,6 @@ from clinic.triager.bundle.report_sections import (
     destination,
     quoted_program,
     versions_section,
-    without_hosts,
     workaround_section,
 )
 from clinic.triager.judging import Judgement, TriageEvidence
@@ -23,6 +23,10 @@ from clinic.triager.reduce.pool import Candidate
 
 _MOST_LINES = 30  # of a log
 _DEEPEST = 40  # frames of a stack
+
+
+def _without_hosts(text: str) -> str:
+    return re.sub(r"`[\w.-]+/([^`/]+)`", r"`\1`", text)
 
 
 def _reproducer(compiler: Compiler, reduced: Candidate | None) -> Iterator[str]:
@@ -55,10 +59,10 @@ def _sections(
     yield f"# {code(without_host(compiler.name))} {verb} {kind}, at the stage `{failure.stage}`"
     yield destination(compiler)
     if judgement.verdict == "unknown":
-        reason = f": {prose(without_hosts(judgement.reason))}" if reduced else ""
+        reason = f": {prose(_without_hosts(judgement.reason))}" if reduced else ""
         yield f"It is not settled that this is the compiler's bug{reason}."
     name = about.compiler if reduced or not isinstance(compiler, CommandCompiler) else compiler.name
-    yield from versions_section(compiler, name)
+    yield from versions_section(compiler, about._replace(compiler=name))
 
     yield "## Reproducer"
     yield from _reproducer(compiler, reduced)
@@ -88,7 +92,7 @@ def _sections(
         rows = dict.fromkeys(map(_row, [replace(compiler.row(outcome), compiler=name), *evidence.peers]))
         yield table(("Target", "Compiler", "Result"), rows)
     if workaround:
-        yield from workaround_section(workaround)
+        yield from workaround_section(workaround, _without_hosts(workaround.evidence))
 
 
 def _row(build: Build) -> tuple[str, str, str]:

@@ -22,6 +22,12 @@ FORMAT = 3  # adds miscompiles
 _OPTIONS = "options.json"  # private, unlike `case.json`, in which format 1 has them
 _LARGEST_GROUP_SIDE = 1 << 16  # far beyond any device's
 _COMMON_USERS = ("root", "user", "admin", "test", "build", "kernel", "runner")  # these words give nobody away
+# Nor do the words of OpenCL C that could be a name, and replacing one would break the kernel.
+_WORDS_OF_OPENCL = re.compile(
+    r"a?(sin|cos|tan)h?|abs|all|any|barrier|ceil|clamp|cross|dot|erf|exp|floor|fma|length|log|mad|max|min|mix|nan|pow"
+    r"|rint|rotate|round|select|shuffle|sign|sqrt|step|bool|case|const|constant|default|double|float|for|global|half"
+    r"|local|private|static|struct|union|void|u?(char|short|int|long)"
+)
 
 
 def anonymous(text: str) -> str:
@@ -31,7 +37,11 @@ def anonymous(text: str) -> str:
             text = re.sub(rf"{re.escape(home)}\b", "~", text)
     text = re.sub(r"/(?:home|Users)/[^/\s]+", "~", text)
     with contextlib.suppress(OSError, KeyError):
-        if (user := getpass.getuser()) not in _COMMON_USERS and len(user) > 2:
+        if (
+            (user := getpass.getuser()) not in _COMMON_USERS
+            and len(user) > 2
+            and not _WORDS_OF_OPENCL.fullmatch(user.lower())
+        ):
             text = re.sub(rf"(?i)\b{re.escape(user)}\b", "user", text)
     return text
 
