@@ -22,8 +22,8 @@ from clinic.valuelog.evidence import Violation
 _MOST_ROWS = 8  # of wrong values
 _UNOPTIMISED = "-cl-opt-disable"
 _FAULTS = {
-    "variable": "loses the value of a variable in a kernel",
-    "memory": "loses a value in memory in a kernel",
+    "variable": "reads a wrong value from a variable, in a kernel",
+    "memory": "reads a wrong value from memory, in a kernel",
     "branch": "takes the wrong branch in a kernel",
     "loop": "ends a loop too early in a kernel",
 }
@@ -69,7 +69,7 @@ def _observations(reduced: ReducedLaunch) -> Iterator[str]:
     often = "all" if reduced.wrong_runs == reduced.runs > 1 else f"{reduced.wrong_runs} of"
     yield f"The result was wrong in {often} {counted(reduced.runs, 'run')}."
     if _UNOPTIMISED not in program_of(reduced.spec).options:
-        yield f"With `{_UNOPTIMISED}`, it is {'right' if reduced.is_right_unoptimised else 'wrong too'}."
+        yield f"`{_UNOPTIMISED}` {'makes it right' if reduced.is_right_unoptimised else 'does not help'}."
     is_right = all(contains(each.allowed, _value_on(reference, each)) for each in reduced.required)
     what = "the right result" if is_right else "another result, which is not right in every value either"
     yield f"{code(reference.about.compiler)} gives {what}."
@@ -101,8 +101,8 @@ def _validity(reduced: ReducedLaunch) -> Iterator[str]:
             "accesses that are out of bounds or misaligned, uninitialised reads, data races, divergent barriers, and "
             "undefined arithmetic."
         )
-    elif cause.is_interpreted:
-        yield "It ran every work-item, and met no undefined behaviour."
+    else:
+        yield "Clinic found no cause in the kernel, although not every check of its sanitizer could run."
 
 
 def _title(faulty: Side, source: str, violation: Violation | None) -> str:

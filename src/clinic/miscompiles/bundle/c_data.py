@@ -11,11 +11,15 @@ from clinic.kernel.parameters import MemberLayout, TypeLayout
 from clinic.launch.elements import BYTE, SCALARS, dtype_of
 from clinic.launch.numbers import Number, Scalar
 from clinic.reference.describe import show
+from clinic.triager.bundle.bundle import anonymous
 
 WIDTH = 120  # of a line
+_INDENT = "    "
 _UNBROKEN = "\0"  # stands for a blank at which no line may end
 _LEAST_HEXADECIMAL = 1 << 16  # an unsigned number from here on is more likely a pattern of bits than a count
 _LONGEST_RUN = 2  # of zeros that are written out between other values
+# A name that clashes with no macro of the host's compiler, and with no name that is made up here.
+_USABLE_MEMBER = re.compile(r"(?!(linux|unix|errno|std(in|out|err))$|math_|cl_|member_|padding_)[a-z]\w*", re.ASCII)
 
 
 def c_type(scalar: Scalar) -> str:
@@ -62,8 +66,8 @@ def _plain(layout: TypeLayout) -> TypeLayout:
         if offset > end:
             members.append(MemberLayout(f"padding_{end}", end, array_of(BYTE, offset - end)))
         if element.size:
-            # The offset keeps the name apart from the others, and from the macros of C's headers.
-            members.append(MemberLayout(f"{identifier(name) or 'member'}_{offset}", offset, _plain(element)))
+            usable = name if _USABLE_MEMBER.fullmatch(name) and name == anonymous(name) else f"member_{offset}"
+            members.append(MemberLayout(usable, offset, _plain(element)))
         end = offset + element.size
     return layout._replace(members=tuple(members))
 
@@ -97,8 +101,8 @@ class _Writer:
             return f"{c_type(Scalar(scalar.size, is_unsigned=True) if scalar in self._as_bits else scalar)} {name}"
         if layout.kind == "array":
             return self.declarator(layout.members[0].element, f"{name}[{layout.length}]")
-        members = "".join(f"{self.declarator(each.element, each.name)}; " for each in layout.members)
-        return f"struct {{ {members}}} {name}"
+        members = "".join(f"{self.declarator(each.element, each.name)};\n" for each in layout.members)
+        return f"struct {{\n{textwrap.indent(members, _INDENT)}}} {name}"
 
     def initialiser(self, layout: TypeLayout, data: bytes) -> str:
         if scalar := _scalar(layout):
@@ -145,11 +149,11 @@ def definition(name: str, layout: TypeLayout | None, data: bytes, *, is_array: b
     """Returns a static variable that holds the data. `layout` is its type, or for an array that of its elements."""
     whole = _fitted(layout, len(data), is_array=is_array)
     writer = _Writer(_as_bits(whole, data))
-    declarator = writer.declarator(whole, name)
-    text = f"static {declarator} = {writer.initialiser(whole, data)};" if any(data) else f"static {declarator};"
-    lines = textwrap.wrap(text, WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
-    if declarator.startswith("struct"):  # its padding is written out
-        lines = ["#pragma pack(push, 1)", *lines, "#pragma pack(pop)"]
+    *struct, last = f"static {writer.declarator(whole, name)}".splitlines()
+    last += f" = {writer.initialiser(whole, data)};" if any(data) else ";"
+    lines = textwrap.wrap(last, WIDTH, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False)
+    if struct:  # its padding is written out
+        lines = ["#pragma pack(push, 1)", *struct, *lines, "#pragma pack(pop)"]
     return "\n".join(lines).replace(_UNBROKEN, " ")
 
 

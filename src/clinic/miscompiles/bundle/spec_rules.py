@@ -46,8 +46,16 @@ _INTEGER = {
     "mul_hi": "`mul_hi(x, y)` is the upper half of the exact product, which is twice as wide as the type.",
     "mad_hi": "`mad_hi(a, b, c)` adds `c` to the upper half of the exact product of `a` and `b`.",
     "mul24|mad24": "For factors that fit in 24 bits, `{name}` multiplies as `*` does.",
+    r"dot_4x8packed_\w+": "`{name}` takes each operand as four bytes, and adds up their exact products.",
+    r"dot_acc_sat\w*": f"`{{name}}` adds the exact products of four pairs of bytes to its last operand. {_CLAMPED}",
     "rotate": "`rotate(v, i)` turns the bits of `v` left by `i` modulo the width of the type. No bit is lost.",
     "upsample": "`upsample(hi, lo)` joins its operands to an integer twice as wide, with `hi` as the upper half.",
+}
+_BIT_FIELDS = {
+    "bit_reverse": "`bit_reverse(x)` has the bits of `x` in the opposite order, within the width of its type.",
+    "bitfield_insert": "`bitfield_insert` overwrites one range of bits with the lowest bits of another value.",
+    "bitfield_extract_signed": "`{name}` moves a range of bits to the low end, and extends its highest bit.",
+    "bitfield_extract_unsigned": "`{name}` moves a range of bits to the low end, and clears the rest.",
 }
 _COMMON = {
     "min": "`min(x, y)` is the lesser operand: `y < x ? y : x`.",
@@ -71,6 +79,8 @@ _MATH = {
     "trunc": "`trunc(x)` drops the fraction of `x` exactly, and keeps its sign.",
     "round": "`round(x)` is exactly the nearest whole number. A tie goes away from zero.",
     "rint": "`rint(x)` is exactly the nearest whole number. A tie goes to the even one.",
+    "nan": "`nan(code)` is a quiet NaN, whatever the code.",
+    "lgamma(_r)?": "`{name}` is the logarithm of the gamma function's magnitude. Its special values are prescribed.",
     "fabs": "`fabs(x)` is `x` with a positive sign.",
     "copysign": "`copysign(x, y)` has the magnitude of `x` and the sign of `y`.",
     "fdim": "`fdim(x, y)` is `x - y` where that is positive, and +0 where `x <= y`.",
@@ -132,6 +142,7 @@ _ATOMIC = "`{name}` accesses its location in one indivisible step, so no other a
 # By a pattern for the names of built-in functions.
 FUNCTIONS = {
     **_in("Integer functions", "integer-functions", _INTEGER | _COMMON),
+    **_in("Extended bit operations", "extended-bit-operations", _BIT_FIELDS),
     **_in("Common functions", "common-functions", _ONLY_FLOAT),
     **_in("Math functions", "math-functions", _MATH),
     **_in("Relative error as ULPs", "relative-error-as-ulps", _APPROXIMATE),
