@@ -105,8 +105,11 @@ def numbers_for(case, position, count, generator):
     return numbers
 
 
-def sweep(runner, cases, count, seed=0, options=""):
-    """Yields an `Outcome` for each case and each of `count` work-items. Raises `RuntimeError` if the launch fails."""
+def sweep(runner, cases, count, seed=0, options="", edited=str):
+    """Yields an `Outcome` for each case and each of `count` work-items. Raises `RuntimeError` if the launch fails.
+
+    The kernel's source passes through `edited`.
+    """
     given, taken, lines, columns = bytearray(), bytearray(), [], []
     for case in cases:
         generator = random.Random(f"{seed} {case}")
@@ -119,7 +122,7 @@ def sweep(runner, cases, count, seed=0, options=""):
         lines.append(statement(case, inputs, result, stored))
         columns.append((inputs, result, stored))
     buffers = {"in": np.frombuffer(given, "u1"), "out": np.frombuffer(taken, "u1")}
-    launch = runner.run(spec_of(HEAD + "\n".join(lines) + "\n}", count, options=options, **buffers))
+    launch = runner.run(spec_of(edited(HEAD + "\n".join(lines) + "\n}"), count, options=options, **buffers))
     if launch.refusal:
         raise RuntimeError(launch.refusal)
     conditions, output = Conditions.of(runner.target.about().properties, options), launch.contents[1][:]

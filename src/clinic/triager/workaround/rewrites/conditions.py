@@ -163,6 +163,23 @@ def is_collective(function: Function, call: Node) -> bool:
     return any(not name or _COLLECTIVE.fullmatch(name) for name in names)  # a block has no name
 
 
+def is_evaluated_at_run_time(node: Node) -> bool:
+    """Whether an expression stands where a call could, and not where the language needs a constant."""
+    below = node
+    for above in node.ancestors():
+        if above.kind == NodeKind.VARIABLE:
+            is_private = above.type.space == "private" and above.type.base != "sampler_t"
+            is_named_constant = above.type.is_const and below.constant is not None  # it may size an array
+            return is_private and below is above.initialiser and not is_named_constant
+        is_label = above.kind == NodeKind.CASE and below is above.children[0]
+        if is_label or above.kind in (*_DECLARATIONS, NodeKind.FIELD, NodeKind.SIZEOF, NodeKind.ASSEMBLY):
+            return False
+        if above.kind == NodeKind.COMPOUND:
+            return True
+        below = above
+    return False
+
+
 def could_fuse(value: Node) -> bool:
     """Whether it ends in a float product, which a compiler may contract with a sum that is written around it."""
     node = plain(value)

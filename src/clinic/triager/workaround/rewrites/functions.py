@@ -19,7 +19,7 @@ _APPROXIMATE = re.compile(
     r"a?(sin|cos|tan)(h|pi)?|atan2(pi)?|cbrt|erfc?|exp(2|10|m1)?|hypot|[lt]gamma|log(2|10|1p)?|pow[nr]?|rootn|r?sqrt"
 )
 _REDUCED = re.compile(r"(?:native|half)_(\w+)")
-_OTHERS_BY_LANE = re.compile(r"fma|nan|remquo|lgamma_r|bit_reverse|bitfield_\w+")
+_OTHERS_BY_LANE = re.compile(r"fma|nan|remquo|bit_reverse|bitfield_\w+")
 _AS_OPERATORS = {"divide": "x / y", "recip": "1 / x"}
 _PARAMETERS = "xyzw"
 

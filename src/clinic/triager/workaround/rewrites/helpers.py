@@ -100,11 +100,12 @@ def operator_span(syntax: Syntax, node: Node) -> tuple[int, int] | None:
 
 
 class Wrapping(NamedTuple):
-    """Makes an expression the argument of a helper, or with `operator` makes its operands the arguments."""
+    """Makes an expression the argument of a helper, or casts it."""
 
     node: Node
     helper: str
-    operator: tuple[int, int] | None = None
+    operators: tuple[tuple[int, int], ...] = ()  # the expression's own; with these, its operands are the arguments
+    cast: str = ""
 
 
 def wrapped(syntax: Syntax, wrappings: Iterable[Wrapping]) -> Change:
@@ -115,14 +116,15 @@ def wrapped(syntax: Syntax, wrappings: Iterable[Wrapping]) -> Change:
     """
     openings: dict[int, str] = defaultdict(str)
     edits, dropped = [], set()
-    for node, helper, operator in sorted(wrappings, key=lambda each: (each.node.depth, each.operator is not None)):
+    for node, helper, operators, cast in sorted(wrappings, key=lambda each: each.node.depth):
         start, end = span(node)
-        openings[start] += f"{helper}("
+        openings[start] += f"{helper}({cast}"
         edits.append(TextEdit(end, end, ")"))
-        if operator and operator[0] == start:
-            dropped.add(start)
-        elif operator:
-            edits.append(TextEdit(len(syntax.text[: operator[0]].rstrip(" ")), operator[1], ","))
+        for first, last in operators:
+            if first == start:
+                dropped.add(start)
+            else:
+                edits.append(TextEdit(first - (syntax.text[first - 1] == " "), last, ","))
     for start, text in openings.items():
         edits.append(TextEdit(start, start + 1, text + ("" if start in dropped else syntax.text[start])))
     return tuple(edits)

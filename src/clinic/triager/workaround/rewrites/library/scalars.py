@@ -93,23 +93,27 @@ def _saturation(source: Type, target: Type) -> str:
 
 
 def _to_real(source: Type, target: Type, mode: str) -> str | None:
-    """A cast gives the nearest number. For another mode, its neighbour is taken if that lies on the wrong side."""
+    """A cast gives the nearest number, so only the other modes need more."""
     if mode == "rte" or (source.is_float and source.size <= target.size):
         return f"return ({target.base})x;"
-    if source.is_float:
-        order = "int order = (v > x) - (v < x);"
-    elif target.size > 2:
-        back = f"({source.base})v"
-        order = f"int order = v >= 0x1p{_limits(source)[1].bit_length()}f ? 1 : ({back} > x) - ({back} < x);"
-    else:
+    if source.is_float:  # the neighbour is taken if the nearest lies on the wrong side
+        is_wrong, towards = {
+            "rtp": ("v < x", "INFINITY"),
+            "rtn": ("v > x", "-INFINITY"),
+            "rtz": (f"fabs(({source.base})v) > fabs(x)", "0"),
+        }[mode]
+        return filled(f"$T v = ($T)x; return {is_wrong} ? nextafter(v, ($T){towards}) : v;", target)
+    if target.size == 2:
         return None
-    is_wrong, towards = {
-        "rtp": ("order < 0", "INFINITY"),
-        "rtn": ("order > 0", "-INFINITY"),
-        "rtz": ("order == (x > 0 ? 1 : -1)", "0"),
-    }[mode]
-    real = target.base
-    return f"{real} v = ({real})x; {order} return {is_wrong} ? nextafter(v, ({real}){towards}) : v;"
+    # The bits that do not fit are cut off, which makes the cast exact.
+    is_negative = "0" if source.is_unsigned else "x < 0"
+    is_away = {"rtp": "!is_negative", "rtn": "is_negative", "rtz": "0"}[mode]
+    return filled(
+        f"int is_negative = {is_negative}; ulong size = is_negative ? 0 - (ulong)x : (ulong)x; "
+        "int cut = max(63 - $FRACTION - (int)clz(size), 0); ulong kept = size >> cut << cut; "
+        f"$T v = as_$T(as_$U(($T)kept) + ($U)(kept != size ? {is_away} : 0)); return is_negative ? -v : v;",
+        target,
+    )
 
 
 def special_values(name: str, scalar: Type, result: str) -> str | None:
@@ -119,7 +123,7 @@ def special_values(name: str, scalar: Type, result: str) -> str | None:
 
 
 def _literal(number: float) -> str:
-    return "NAN" if math.isnan(number) else f"{number}f".replace("inff", "INFINITY")
+    return "NAN" if math.isnan(number) else f"{float(number)}f".replace("inff", "INFINITY")
 
 
 def _prescribed(name: str) -> str:
