@@ -34,7 +34,7 @@ _SLIGHT = 2**-10  # a relative difference; it is about the error of the roughest
 _WITHOUT_BOUNDS = {Freedom.NATIVE, Freedom.RELAXED_MATH, Freedom.IMAGE_SAMPLING, Freedom.DEVICE_CONSTANT}
 
 
-def _is_slight(difference: ArgumentDifference) -> bool:
+def is_slight(difference: ArgumentDifference) -> bool:
     is_one_step = difference.largest_ulps is None and difference.largest_error <= 1
     return is_one_step or difference.relative_error <= _SLIGHT
 
@@ -167,7 +167,7 @@ class _Search(Examination):
         """Whether the interpreter's bounds hold both values of a scalar, in an argument that differs only slightly."""
         difference = next(each for each in self.disagreement.differences if each.samples[0].argument == scalar.argument)
         rulings = [ruling for each in self.requirements if each.difference == scalar for ruling in each.rulings]
-        return bool(rulings) and _is_slight(difference) and all(e.kind == "bounded" and e.conforms for e in rulings)
+        return bool(rulings) and is_slight(difference) and all(e.kind == "bounded" and e.conforms for e in rulings)
 
     def _fault_behind_others(self) -> Cause | None:
         """An allowed difference may be the first and the largest, and so hide one that is not."""
@@ -223,7 +223,7 @@ class _Search(Examination):
         unbounded = {each.freedom for each in rulings if each.kind == "free" and each.freedom}
         if unbounded and (unbounded - _WITHOUT_BOUNDS or any(e.outcome == "remains" for e in self.freedoms.attempts)):
             return None
-        if any(each.kind == "bounded" for each in rulings) and not all(map(_is_slight, self.disagreement.differences)):
+        if any(each.kind == "bounded" for each in rulings) and not all(map(is_slight, self.disagreement.differences)):
             return None
         if not (loose := next((each for each in rulings if each.kind != "exact"), None)):
             first, second = self.disagreement.sides

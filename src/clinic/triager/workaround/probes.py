@@ -74,9 +74,11 @@ def _all_locations(function: Function) -> Iterator[Node]:
             yield node
 
 
-def _edits(syntax: Syntax, location: Node, number: int) -> list[TextEdit]:
+def _edits(syntax: Syntax, location: Node, number: int, condition: str) -> list[TextEdit]:
     """Returns the edits that insert one probe. They add no line, so `__LINE__` keeps its values."""
     call, (start, end) = f'printf("{_MARK.format(number)}\\n")', span(location)
+    if condition:
+        call = f"({condition} ? {call} : 0)"
     if _is_branch(location):
         return [TextEdit(start, start, f"({call}, "), TextEdit(end, end, ")")]
     if location.kind == NodeKind.COMPOUND:
@@ -89,10 +91,11 @@ def _edits(syntax: Syntax, location: Node, number: int) -> list[TextEdit]:
     return [TextEdit(start, start, f"if ({call}, 0); else ")]
 
 
-def probed(tree: Tree, spans: Sequence[tuple[int, int]] | None) -> ProbedSource | None:
+def probed(tree: Tree, spans: Sequence[tuple[int, int]] | None, condition: str = "") -> ProbedSource | None:
     """Adds a probe for each span, or without spans for every branch. Returns None if some location can have none.
 
-    Program-scope declarations, and helpers that no kernel calls, are never run and get none.
+    Program-scope declarations, and helpers that no kernel calls, are never run and get none. With a `condition`, only
+    the work-items that meet it print.
     """
     if tree.has_errors:
         return None
@@ -108,7 +111,9 @@ def probed(tree: Tree, spans: Sequence[tuple[int, int]] | None) -> ProbedSource 
     if len(locations) > _MOST_PROBES or not all(map(is_written, locations)):
         return None
     outermost_first = sorted(locations, key=lambda location: location.depth)
-    edits = [edit for number, location in enumerate(outermost_first) for edit in _edits(syntax, location, number)]
+    edits = [
+        edit for number, location in enumerate(outermost_first) for edit in _edits(syntax, location, number, condition)
+    ]
     probes = [
         Probe(locations[location].name, inputs_that_reach(tree, locations[location], location))
         for location in outermost_first

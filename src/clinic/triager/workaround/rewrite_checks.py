@@ -5,21 +5,23 @@ from collections.abc import Sequence
 
 from clinic.kernel.analysis.editing import Syntax
 from clinic.kernel.analysis.syntax import is_expression, span, uncast
-from clinic.kernel.clang.libclang import clang, text
+from clinic.kernel.clang.libclang import Cursor, clang, text
 from clinic.kernel.clang.tree import Tree
 from clinic.kernel.source.edits import TextEdit, applied
 
 Types = dict[tuple[int, int], str]
 
 
+def printed_declaration(cursor: Cursor) -> str:
+    """Returns a declaration as clang prints it, which depends on neither macros nor layout."""
+    policy = clang.getCursorPrintingPolicy(cursor)
+    printed = text(clang.getCursorPrettyPrinted(cursor, policy))
+    clang.PrintingPolicy_dispose(policy)
+    return re.sub(r"(\((?:unnamed|anonymous)[^()]* at [^()]*:\d+):\d+\)", r"\1)", printed)
+
+
 def printed_program(tree: Tree) -> str:
-    """Returns the declarations as clang prints them, which depends on neither macros nor layout."""
-    parts = []
-    for cursor in tree.top_level:
-        policy = clang.getCursorPrintingPolicy(cursor)
-        parts.append(text(clang.getCursorPrettyPrinted(cursor, policy)))
-        clang.PrintingPolicy_dispose(policy)
-    return re.sub(r"(\((?:unnamed|anonymous)[^()]* at [^()]*:\d+):\d+\)", r"\1)", "\n".join(parts))
+    return "\n".join(map(printed_declaration, tree.top_level))
 
 
 def expression_types(tree: Tree) -> Types:

@@ -1,0 +1,126 @@
+"""Looks for rewrites with which one wrong launch is right, and applies them at as few sites as possible."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from clinic.kernel.model import Unit
+from clinic.miscompiles.workaround.changes import SourceChange
+from clinic.miscompiles.workaround.ranking import Hints, Ranking
+from clinic.miscompiles.workaround.reach import reached_functions
+from clinic.miscompiles.workaround.screening import Screening
+from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
+from clinic.triager.workaround.plans import Plan, Rewriter, RewrittenSource, Step, minimised, site_key
+
+_MOST_SINGLE_SITES = 16  # builds
+_MOST_PAIRS = 40
+_ERROR_MARGIN = 4  # with fewer sites, an error that cannot be judged yet may be so many times larger
+
+
+class Cure(NamedTuple):
+    """A rewritten source that has passed the screening."""
+
+    rewriter: Rewriter
+    result: RewrittenSource
+    text: str  # with its macros restored
+
+
+class _Tried(NamedTuple):
+    plan: Plan
+    result: RewrittenSource | None
+    screening: Screening
+
+
+class RewriteSearch:
+    """The search in one build of a source, for one kernel."""
+
+    def __init__(
+        self,
+        worker_pool: WorkerPool,
+        original: Candidate,
+        unit_of: Callable[[Candidate], Unit],
+        screen: Callable[[PoolWorker, SourceChange], Screening],
+        end: float,
+    ) -> None:
+        """No new plan is tried after the time `end`."""
+        self._worker_pool = worker_pool
+        self._original = original
+        self._rewriter = Rewriter(worker_pool, original, unit_of)
+        self._screen = screen
+        self._end = end
+        self._screenings: dict[Candidate, Screening] = {}
+        self._effective: dict[str, None] = {}  # the rewrites that have changed what the launch does
+
+    def cures(self, kernel: str, hints: Hints) -> Iterator[Cure]:
+        rewriter, seen = self._rewriter, set[Candidate]()
+        functions = rewriter.on_tree(reached_functions, self._original, kernel)
+        if not functions or not rewriter.is_faithful:
+            return
+        ranking = Ranking(self._worker_pool, rewriter, self._original, functions, hints)
+        for tried in itertools.chain.from_iterable(map(self._passing, self._rounds(ranking))):
+            assert tried.result
+            # Sites that this launch does not need may be needed by another, so the whole plan is offered too.
+            for result in (self._smallest(tried, ranking), tried.result):
+                if (program := rewriter.restored(result)) not in seen and rewriter.is_sound(result, program):
+                    seen.add(program)
+                    yield Cure(rewriter, result, program.text)
+
+    def _rounds(self, ranking: Ranking) -> Iterator[Iterable[Plan]]:
+        yield ranking.singles()
+        names = dict.fromkeys([*self._effective, *ranking.overlapping()])
+        yield itertools.islice(ranking.single_sites(names), _MOST_SINGLE_SITES)
+        yield itertools.islice(ranking.pairs(list(self._effective)), _MOST_PAIRS)
+
+    def _tried(self, worker: PoolWorker, plan: Plan) -> _Tried:
+        rewriter = self._rewriter
+        if not (result := rewriter.rewritten(worker, plan, rewriter.start)):
+            return _Tried(plan, None, Screening("unchanged"))
+        if result.program not in self._screenings:
+            is_valid = rewriter.is_valid(worker, result.program)
+            change = SourceChange(rewriter.restored(result).text)
+            self._screenings[result.program] = self._screen(worker, change) if is_valid else Screening("failed")
+        return _Tried(plan, result, self._screenings[result.program])
+
+    def _passing(self, plans: Iterable[Plan]) -> Iterator[_Tried]:
+        """Tries as many plans at a time as there are workers."""
+        waiting, seen = iter(plans), set[Plan]()
+        while time.monotonic() < self._end:
+            batch: list[Plan] = []
+            for plan in (each for each in waiting if each not in seen):
+                seen.add(plan)
+                batch.append(plan)
+                if len(batch) == len(self._worker_pool.workers):
+                    break
+            if not batch:
+                return
+            found = self._worker_pool.each(self._tried, batch)
+            self._effective |= {each.plan[0].rewrite: None for each in found if each.screening.outcome != "unchanged"}
+            yield from sorted((each for each in found if each.screening.passes), key=lambda each: each.screening.error)
+
+    def _smallest(self, tried: _Tried, ranking: Ranking) -> RewrittenSource:
+        """Usually one site is enough, which trying both halves side by side finds. The likelier half is preferred."""
+        worker_pool, result = self._worker_pool, tried.result
+        assert result
+
+        def helps(other: _Tried) -> bool:
+            return other.screening.passes and other.screening.error <= _ERROR_MARGIN * tried.screening.error
+
+        def try_plan(plan: Plan) -> RewrittenSource | None:
+            other = worker_pool.do(self._tried, plan) if time.monotonic() < self._end else None
+            return other.result if other and helps(other) else None
+
+        is_first = True
+        while len(result.plan) == 1 and time.monotonic() < self._end:
+            [(name, used)] = result.plan
+            keys = [key for key in dict.fromkeys(map(site_key, ranking.likeliest(name))) if key in (used or ())]
+            if len(keys) < 2:
+                break
+            middle = len(keys) // 2
+            parts = [[key] for key in keys[: len(worker_pool.workers)]] if is_first else [keys[:middle], keys[middle:]]
+            found = worker_pool.each(self._tried, [(Step(name, frozenset(part)),) for part in parts])
+            smaller = next((each.result for each in found if helps(each)), None)
+            if not smaller and not is_first:
+                break
+            result, is_first = smaller or result, False
+        return minimised(result, self._rewriter.start, try_plan)

@@ -1,0 +1,212 @@
+"""Looks for a workaround for a miscompile: rewrites of the original source first, and then other build options."""
+
+import functools
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from clinic.builder.deadlines import OutOfTime
+from clinic.comparer.comparison import Workspace
+from clinic.findings.model import Workaround
+from clinic.kernel.model import Unit
+from clinic.kernel.source.edits import decoded, encoded
+from clinic.launch.model import ProgramSpec
+from clinic.miscompiles.model import Miscompile, ReducedLaunch
+from clinic.miscompiles.workaround.changes import ChangedBuild, SourceChange
+from clinic.miscompiles.workaround.evidence import verification
+from clinic.miscompiles.workaround.judging import Drivers, LaunchJudge
+from clinic.miscompiles.workaround.original import case_of, recorded_sources
+from clinic.miscompiles.workaround.ranking import Hints, hints_of
+from clinic.miscompiles.workaround.reach import kernel_digests
+from clinic.miscompiles.workaround.rewriting import Cure, RewriteSearch
+from clinic.miscompiles.workaround.screening import Screening, WrongLaunch
+from clinic.miscompiles.workaround.verifying import Checked, Rejection, Verifier
+from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
+from clinic.triager.vendor_macros import vendor_macros
+from clinic.triager.workaround import rewrites
+from clinic.triager.workaround.other_options import caveat_of_options, other_options
+from clinic.triager.workaround.plans import description_of
+from clinic.triager.workaround.rewrites import REWRITES
+
+_SHARE_FOR_REWRITES = 0.7  # of the time; the rest is for other options
+_MOST_VERIFIED = 8  # rewritten sources
+_MOST_STAGES = 4  # wrong launches that are worked around in turn
+_MOST_INCOMPLETE = 2  # rewritten sources that are passed over in the hope of one whose evidence has no gap
+# About 256 work-items, so that a probe in a large launch does not print millions of lines.
+_SOME_ITEMS = (
+    "(get_global_id(0) + get_global_size(0) * (get_global_id(1) + get_global_size(1) * get_global_id(2)))"
+    " % (get_global_size(0) * get_global_size(1) * get_global_size(2) / 256 | 1) == 0"
+)
+
+
+class VerifiedWorkaround(NamedTuple):
+    """A change with which the faulty driver is right in every recorded launch that the change reaches."""
+
+    program: Candidate  # the changed `Case.program`
+    workaround: Workaround
+    builds: tuple[ChangedBuild, ...]  # each recorded build that it changes, and on which it was verified
+
+
+class _Passed(NamedTuple):
+    change: SourceChange
+    description: str
+    checked: Checked
+
+
+class _Search:
+    def __init__(
+        self,
+        miscompile: Miscompile,
+        workspace: Workspace,
+        worker_pool: WorkerPool,
+        first: WrongLaunch,
+        drivers: Drivers,
+    ) -> None:
+        self._workspace = workspace
+        self._worker_pool = worker_pool
+        self._drivers = drivers
+        self._first = first
+        self._case = case_of(miscompile, workspace)
+        self._verifier = Verifier(workspace, worker_pool, drivers, first)
+        self._patcher = self._verifier.patcher
+        self._end = time.monotonic() + _SHARE_FOR_REWRITES * (worker_pool.time_left or float("inf"))
+        self._verified = 0
+        self._macros = vendor_macros(worker_pool, self._case.program)
+
+    def find(self, hints: Hints) -> VerifiedWorkaround | None:
+        """Prefers one whose evidence has no gap, and that leaves no launch of the program wrong."""
+        incomplete: list[_Passed] = []
+        try:
+            for source in (self._by_rewrites(self._case.program.text, [self._first], (), hints), self._by_options()):
+                known = len(incomplete)
+                for passed in source:
+                    if not passed.checked.gaps and not passed.checked.left_wrong:
+                        return self._result(passed)
+                    incomplete.append(passed)
+                    if not passed.change.option_change and len(incomplete) - known == _MOST_INCOMPLETE:
+                        break
+        except OutOfTime:
+            if not incomplete:
+                raise
+        return self._result(min(incomplete, key=lambda each: len(each.checked.left_wrong))) if incomplete else None
+
+    def _unit(self, program: ProgramSpec, candidate: Candidate) -> Unit:
+        unit = self._drivers.faulty.unit(program)
+        return unit._replace(source=encoded(candidate.text), options=f"{self._macros} {unit.options}")
+
+    def _screened(self, launches: Sequence[WrongLaunch], worker: PoolWorker, change: SourceChange) -> Screening:
+        """Returns the screening of the last launch, unless the change makes an earlier one wrong again."""
+        found = []
+        for each in reversed(launches):
+            program = self._patcher.program(each.judge.launch, change)
+            found.append(each.screened(worker, program) if program else Screening("unchanged"))
+            if not found[-1].passes:
+                return found[-1]
+        return found[0]
+
+    def _by_rewrites(
+        self, text: str, launches: list[WrongLaunch], earlier: tuple[Cure, ...], hints: Hints
+    ) -> Iterator[_Passed]:
+        """Rewrites a text for the last of the launches. The `earlier` cures have made the others right."""
+        launch = launches[-1].judge.launch
+        assert launch.spec.program
+        search = RewriteSearch(
+            self._worker_pool,
+            Candidate(text, recorded_sources(launch)[0].options),
+            functools.partial(self._unit, launch.spec.program),
+            functools.partial(self._screened, launches),
+            self._end,
+        )
+        pursued = set[int]()
+        for cure in search.cures(launch.spec.kernel, hints):
+            cures, change = (*earlier, cure), SourceChange(self._case.with_own_line_ends(cure.text))
+            names = [name for each in cures for name, _ in each.result.sites]
+            found = self._verifier.checked(change, is_proved=all(REWRITES[name].is_proved for name in names))
+            self._verified += 1
+            rejection = found if isinstance(found, Rejection) else next(iter(found.left_wrong), None)
+            if rejection and (number := rejection.judge.launch.recorded.number) not in pursued:
+                pursued.add(number)
+                if further := self._further(rejection, launches):
+                    more = hints._replace(cures=names)
+                    yield from self._by_rewrites(change.text, [*launches, further], cures, more)
+            if isinstance(found, Checked):
+                found.gaps |= dict.fromkeys(self._unreached(cures, found))
+                yield _Passed(change, description_of(*(each.result for each in cures)), found)
+            if self._verified >= _MOST_VERIFIED:
+                return
+
+    def _further(self, rejection: Rejection, launches: list[WrongLaunch]) -> WrongLaunch | None:
+        """Returns the launch if it is wrong with the original too, and further rewrites of this source may help."""
+        judge, wrong = rejection
+        is_new = all(each.judge is not judge for each in launches) and len(launches) < _MOST_STAGES
+        if not wrong or not is_new or not self._patcher.is_same_source(recorded_sources(judge.launch)[0]):
+            return None
+        further = self._worker_pool.do(lambda _, result: WrongLaunch(judge, self._drivers, result), wrong)
+        return further if further.runs else None
+
+    def _unreached(self, cures: Sequence[Cure], checked: Checked) -> Iterator[str]:
+        """Equal results say nothing of code that was not run, unless its rewrite is provably equivalent."""
+        for rewriter, result, _ in cures:
+            for step, (before, edits) in zip(result.plan, result.history, strict=True):
+                if not REWRITES[step.rewrite].is_proved:
+                    versions = [rewriter.probed(before, edits, condition) for condition in (_SOME_ITEMS, "")]
+                    yield from filter(None, [self._verifier.unreached(versions, checked)])
+
+    def _by_options(self) -> Iterator[_Passed]:
+        original = self._case.program
+        choices = dict(other_options(original.options))
+        changes = [SourceChange(original.text, description) for description in choices.values()]
+        screenings = self._worker_pool.each(functools.partial(self._screened, [self._first]), changes)
+        for options, change, screening in zip(choices, changes, screenings, strict=True):
+            caveat = caveat_of_options(original, options)
+            found = self._verifier.checked(change, is_proved=not caveat) if screening.passes else None
+            if isinstance(found, Checked):
+                found.gaps |= dict.fromkeys(filter(None, [caveat]))
+                yield _Passed(change, change.option_change, found)
+
+    def _affected_kernels(self, changed: Candidate) -> list[str]:
+        program, original = self._first.judge.launch.spec.program, self._case.program
+        assert program
+        before, after = (
+            self._workspace.front_end.on_tree(kernel_digests, self._unit(program, each)) or {}
+            for each in (original, changed)
+        )
+        return [name for name in before if before[name] != after.get(name) or original.options != changed.options]
+
+    def _result(self, passed: _Passed) -> VerifiedWorkaround:
+        change, description, checked = passed
+        program = Candidate(change.text, change.options(self._case.options))
+        affected = list(dict.fromkeys([*checked.kernels, *self._affected_kernels(program)]))
+        verified = verification(checked, self._drivers, self._workspace.recording, affected)
+        source, patch = (
+            each.decode(errors="replace") for each in (encoded(change.text), self._case.patch(change.text))
+        )
+        builds = tuple(each for each in checked.builds if each.original != each.changed)
+        return VerifiedWorkaround(program, Workaround(description, program.options, *verified, source, patch), builds)
+
+
+def _with_reduced(hints: Hints, reduced: ReducedLaunch, worker_pool: WorkerPool) -> Hints:
+    program = reduced.spec.program
+    assert program
+    candidate = Candidate(decoded(program.source), program.options)
+    found = worker_pool.each(lambda worker, name: worker.on_tree(rewrites.sites, candidate, name), REWRITES)
+    return hints._replace(in_reduced={name: sites for name, sites in zip(REWRITES, found, strict=True) if sites})
+
+
+def find_workaround(
+    miscompile: Miscompile, workspace: Workspace, worker_pool: WorkerPool, reduced: ReducedLaunch | None
+) -> VerifiedWorkaround | None:
+    """Returns None if nothing helps. Raises `OutOfTime` once the pool's deadline has passed.
+
+    The pool's target is the faulty driver. `reduced` only decides what is tried first.
+    """
+    drivers = Drivers(miscompile.faulty, miscompile.reference, workspace.front_end, worker_pool.deadline)
+    judge, (faulty, reference) = LaunchJudge(miscompile.launch, drivers), miscompile.disagreement.sides
+    judge.on_faulty, judge.on_reference = faulty.result, reference.result
+    may_vary = bool(reduced and reduced.wrong_runs < reduced.runs)
+    first = worker_pool.do(lambda _, wrong: WrongLaunch(judge, drivers, wrong, may_vary=may_vary), faulty.result)
+    if not first.runs:  # the original is no longer wrong, so a right result would prove nothing
+        return None
+    hints = hints_of(miscompile.cause)
+    hints = _with_reduced(hints, reduced, worker_pool) if reduced else hints
+    return _Search(miscompile, workspace, worker_pool, first, drivers).find(hints)
