@@ -135,12 +135,20 @@ def test_the_report_is_about_the_reduced_launch_alone(case):
     folder = finished(case, small(violation=violation, checked_on=("secret-host/pocl",), is_interpreted=True))
     assert not [name for name in SENT if SECRET.search((folder / name).read_text())]
     report = (folder / "report.md").read_text()
-    assert report.startswith("# `pocl` gives a wrong `int` for `mad_sat`\n")
+    assert report.startswith("# `pocl` gives a wrong result for `mad_sat` (`int`)\n")
     expected = [SMALL, "| `out[0]` | exactly 19 | **-1** |", "`{0, 0, 5}`", "`mad_sat(5, 3, 4)` gives -1", "all 4 runs"]
     expected += ["#integer-functions", "launch on `pocl`", "+ out[0] = own_mad_sat(out[2], 3, 4);"]
     assert not [each for each in expected if each not in report]
     described = json.loads((folder / "case.json").read_text())
     assert [described[each] for each in ("kind", "kernel", "launch", "verdict")] == ["miscompile", "k", 1, "driver"]
+
+
+def test_an_operator_beside_a_barrier_is_not_named_as_the_fault(case):
+    source = "constant sampler_t s = 35; kernel void k(global int *out) { barrier(1); out[0] = out[1] + 1; }"
+    report = (finished(case, small(source, violation=violation_of("operation", "+"))) / "report.md").read_text()
+    assert report.startswith("# `pocl` gives a wrong result in a kernel with a barrier\n")
+    assert "#synchronization-functions" in report
+    assert "`s` is `CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR`" in report
 
 
 def test_the_step_of_the_original_launch_is_never_quoted(case):

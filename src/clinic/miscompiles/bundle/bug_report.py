@@ -8,8 +8,9 @@ from clinic.findings.model import Workaround
 from clinic.findings.words import counted, listed
 from clinic.launch.numbers import Number
 from clinic.miscompiles.bundle.folder import program_of
-from clinic.miscompiles.bundle.launch_description import launch_description
+from clinic.miscompiles.bundle.launch_description import launch_description, sampler_meanings
 from clinic.miscompiles.bundle.rule_choice import notable_constructs, rules_for
+from clinic.miscompiles.bundle.spec_rules import function_rule
 from clinic.miscompiles.model import Miscompile, ReducedLaunch, RequiredValue
 from clinic.reference.describe import describe, show
 from clinic.reference.values import contains
@@ -22,10 +23,10 @@ from clinic.valuelog.evidence import Violation
 _MOST_ROWS = 8  # of wrong values
 _UNOPTIMISED = "-cl-opt-disable"
 _FAULTS = {
-    "variable": "reads a wrong value from a variable, in a kernel",
-    "memory": "reads a wrong value from memory, in a kernel",
-    "branch": "takes the wrong branch in a kernel",
-    "loop": "ends a loop too early in a kernel",
+    "variable": "reads a wrong value from a variable",
+    "memory": "reads a wrong value from memory",
+    "branch": "takes the wrong branch",
+    "loop": "ends a loop too early",
 }
 # A workaround's own evidence is not quoted, since it describes the user's other kernels and launches.
 _CHECKED = {
@@ -59,9 +60,10 @@ def _values(reduced: ReducedLaunch, violation: Violation | None) -> Iterator[str
     yield "## Expected and actual"
     yield table(("Element", "Expected", f"Actual, on {_name(faulty)}", f"On {_name(reference)}"), rows)
     if len(wrong) > _MOST_ROWS:
-        yield f"In all, {len(wrong)} of the {len(reduced.required)} values that `reproduce.c` checks are wrong."
+        yield f"These are the first of {len(wrong)} wrong values, among the {len(reduced.required)} that are checked."
     if violation:
-        yield prose(f"The first wrong step: in {item_name(violation.step.item)}, {violation.statement}.")
+        step = f"in {item_name(violation.step.item)}, {violation.statement}"
+        yield prose(f"When the kernel also logs its values, the first wrong step is this: {step}.")
 
 
 def _observations(reduced: ReducedLaunch) -> Iterator[str]:
@@ -106,20 +108,17 @@ def _validity(reduced: ReducedLaunch) -> Iterator[str]:
 
 
 def _title(faulty: Side, source: str, violation: Violation | None) -> str:
-    """Names the wrong step, so that the title tells one bug from another."""
-    if not violation:
-        return f"# {_name(faulty)} gives a wrong result for a valid kernel{_with_constructs(source)}"
-    step = violation.step
-    if violation.rule != "operation":
-        return f"# {_name(faulty)} {_FAULTS[violation.rule]}{_with_constructs(source)}"
-    if step.operation == "cast":
-        return f"# {_name(faulty)} gives a wrong result for a conversion to {code(step.type)}"
-    return f"# {_name(faulty)} gives a wrong {code(step.type)} for {code(step.operation)}"
-
-
-def _with_constructs(source: str) -> str:
-    constructs = notable_constructs(source)
-    return f" with {listed(constructs)}" if constructs else ""
+    """Names the wrong step and what else the fault needs, so that the title tells one bug from another."""
+    fault, constructs = "gives a wrong result", notable_constructs(source)
+    if violation and violation.rule != "operation":
+        fault = _FAULTS[violation.rule]
+    elif violation:
+        operation, type_ = violation.step.operation, code(violation.step.type)
+        constructs = [each for each in constructs if each != code(operation)]
+        # Beside other constructs, a plain operator is more likely given wrong operands than computed wrongly.
+        if function_rule(operation) or not constructs:
+            fault += f" for a conversion to {type_}" if operation == "cast" else f" for {code(operation)} ({type_})"
+    return f"# {_name(faulty)} {fault}" + (f" in a kernel with {listed(constructs)}" if constructs else "")
 
 
 def _joined(sections: Iterator[str]) -> str:
@@ -137,6 +136,7 @@ def _sections(original: Miscompile, reduced: ReducedLaunch, workaround: Workarou
     yield from versions_section(target, faulty.about)
     yield "## Reproducer"
     yield from quoted_program(program)
+    yield from sampler_meanings(program.text)
     yield from launch_description(miscompile.launch)
     yield "The attached `reproduce.c` holds all this and needs only OpenCL. It exits with 1 if the result is wrong:"
     yield block("cc reproduce.c -o reproduce -lOpenCL && ./reproduce", "sh")

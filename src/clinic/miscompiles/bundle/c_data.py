@@ -17,6 +17,7 @@ WIDTH = 120  # of a line
 _INDENT = "    "
 _UNBROKEN = "\0"  # stands for a blank at which no line may end
 _LEAST_HEXADECIMAL = 1 << 16  # an unsigned number from here on is more likely a pattern of bits than a count
+_LONGEST_IN_FULL = 4  # elements of an array or a vector whose zeros are all written out
 _LONGEST_RUN = 2  # of zeros that are written out between other values
 # A name that clashes with no macro of the host's compiler, and with no name that is made up here.
 _USABLE_MEMBER = re.compile(r"(?!(linux|unix|errno|std(in|out|err))$|math_|cl_|member_|padding_)[a-z]\w*", re.ASCII)
@@ -110,10 +111,13 @@ class _Writer:
             if scalar in self._as_bits and bits:
                 return f"{bits:#x} /* {show(scalar.from_bits(bits), scalar)} */".replace(" ", _UNBROKEN)
             return number(scalar.from_bits(bits), scalar) if bits else "0"
-        entries = (
-            self._items(layout.members[0].element, data) if layout.kind == "array" else self._members(layout, data)
-        )
-        return f"{{{', '.join(entries)}}}"
+        if layout.kind == "struct":
+            return f"{{{', '.join(self._members(layout, data))}}}"
+        item = layout.members[0].element
+        if _scalar(item) and layout.length <= _LONGEST_IN_FULL:
+            parts = (data[at : at + item.size] for at in range(0, len(data), item.size))
+            return f"{{{', '.join(self.initialiser(item, each) for each in parts)}}}"
+        return f"{{{', '.join(self._items(item, data))}}}"
 
     def _members(self, layout: TypeLayout, data: bytes) -> Iterator[str]:
         for name, offset, element in layout.members:

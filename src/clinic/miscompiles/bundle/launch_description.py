@@ -1,9 +1,11 @@
 """Describes the range and the arguments of a reduced launch, for `report.md`."""
 
+import re
 from collections.abc import Iterator
 
 from clinic.api.images import IMAGE_TYPES
 from clinic.findings.words import by, counted
+from clinic.kernel.source.edits import tokens
 from clinic.launch.elements import element_array
 from clinic.launch.model import (
     BufferArgument,
@@ -14,11 +16,13 @@ from clinic.launch.model import (
     ValueArgument,
 )
 from clinic.miscompiles.bundle.c_data import listed_values
+from clinic.reference.images import sampler_of
 from clinic.replayer.model import PreparedLaunch
 from clinic.triager.bundle.c_program import sampler_modes
 from clinic.triager.bundle.markdown import code, table
 
 _LONGEST_VALUE = 300  # characters
+_SAMPLER = re.compile(r"\bsampler_t (?:const )?(\w+) = ([1-9]\d)u? ;")
 
 
 def _short(values: str) -> str:
@@ -64,4 +68,14 @@ def launch_description(launch: PreparedLaunch) -> Iterator[str]:
     offset = f", global offset ({', '.join(map(str, spec.offset))})" if spec.offset and any(spec.offset) else ""
     yield f"Launch {code(spec.kernel)} with global size {by(spec.global_size)}, local size {local}{offset}."
     rows = [(code(name), *_row(launch, index)) for index, name in enumerate(spec.arguments)]
-    yield table(("Argument", "Kind", "Before the launch (the rest is 0)"), rows)
+    yield table(("Argument", "Kind", "Input"), rows)
+    if any(value.startswith("`{") for *_, value in rows):
+        yield "As in a C initialiser, all that is not listed is 0."
+
+
+def sampler_meanings(source: str) -> Iterator[str]:
+    """Spells out each sampler whose flags have been folded into a number."""
+    for name, digits in _SAMPLER.findall(" ".join(tokens(source))):
+        normalised, *modes = sampler_modes(sampler_of(int(digits)))
+        flags = " | ".join((f"CLK_NORMALIZED_COORDS_{normalised[3:]}", *(f"CLK{each[2:]}" for each in modes)))
+        yield f"The sampler {code(name)} is `{flags}`."

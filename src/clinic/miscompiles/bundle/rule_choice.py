@@ -82,6 +82,7 @@ def _of_violation(violation: Violation, kernel: _Kernel) -> Iterator[SpecRule]:
     match violation.rule:
         case "operation":
             yield from _of_operation(violation.step, violation.requirement, kernel)
+            yield from kernel.rules_of_passing_values()  # the fault needs these too, or they would have been removed
         case "variable" | "memory":
             yield spec_rules.VARIABLE if violation.rule == "variable" else spec_rules.MEMORY
             yield from kernel.rules_of_call(violation.step.operation, is_float=kernel.has_floats)

@@ -164,7 +164,7 @@ FUNCTIONS = {
         "Addressing and filter modes",
         "addressing-and-filter-modes",
         "With the nearest filter, `{name}` reads the pixel at the floor of each unnormalised coordinate. The linear "
-        "filter blends the pixels whose centres surround the point. The addressing mode matters only at the edges.",
+        "filter blends the pixels whose centres surround the point. The addressing mode applies outside the image.",
     ),
     "write_image(f|i|ui|h)": _rule(
         "Image write functions",
@@ -219,8 +219,8 @@ FLOAT_ARITHMETIC = _rule(
 NON_FINITE = _rule(
     "INF, NaN and denormalized numbers",
     "inf-nan-and-denormalized-numbers",
-    "Infinities and NaNs follow IEEE 754, unless a build option rules them out. So arithmetic on a NaN gives a NaN, "
-    "even a product with 0.",
+    "A kernel may rely on infinities and NaNs, unless a build option rules them out. As in IEEE 754, arithmetic on a "
+    "NaN gives a NaN, even a product with 0.",
 )
 SPECIAL_VALUES = _rule(
     "Edge case behavior",
