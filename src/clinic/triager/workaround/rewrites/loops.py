@@ -115,12 +115,11 @@ def rotate_loop(syntax: Syntax) -> Iterator[RewriteSite]:
         start, end = syntax.whole(loop.children[-1])
         first = f"{head.start.source.removesuffix(';')}; " if head.start else ""
         again = f"{head.step.source}, {head.condition.source}" if head.step else head.condition.source
-        change = (
-            TextEdit(span(loop)[0], start + 1, f"{{ {first}if ({head.condition.source}) do {syntax.text[start]}"),
+        change = (  # it takes in the last character, so that of two loops that end together only one is changed
+            TextEdit(span(loop)[0], start, f"{{ {first}if ({head.condition.source}) do "),
             TextEdit(end - 1, end, f"{syntax.text[end - 1]} while ({again}); }}"),
         )
-        if end - start > 1:
-            yield _site("move the test of {} to its end", function, head, change)
+        yield _site("move the test of {} to its end", function, head, change)
 
 
 def _hinted(syntax: Syntax, pragma: str, description: str) -> Iterator[RewriteSite]:

@@ -51,7 +51,8 @@ def _operands(function: Function, node: Node) -> list[Node]:
     elif node.kind == NodeKind.CAST:
         operands = node.children[-1:] if is_number(node.type) and not node.type.is_vector else []
     else:
-        operands = node.children if node.operator in (*_ARITHMETIC, *_TRUTHS) else []
+        is_arithmetic = node.operator in (*_ARITHMETIC, *_TRUTHS) and is_number(node.type)  # and no address
+        operands = node.children if is_arithmetic else []
     if not operands or not is_evaluated_at_run_time(node):
         return []
     if node.kind not in (NodeKind.CALL, NodeKind.COMPOUND_ASSIGNMENT) and all(map(_is_constant, operands)):
