@@ -86,7 +86,7 @@ def report(session: MiscompileSession, bundle: Bundle, other_kernels: Sequence[s
     cause, launch, faulty = miscompile.cause.findings[0], miscompile.launch, miscompile.faulty.name
     findings = [replace(cause, help=_help(session, bundle), details=[*cause.details, *_details(session)])]
     findings += [_others_note(other_kernels)] if other_kernels else []
-    findings += [*session.workspace.targets.notes(), _bundle_note(session, bundle)]
+    findings.append(_bundle_note(session, bundle))
     if session.loss:
         unchecked.append(f"the work was cut short: {session.loss}")
     sides = miscompile.disagreement.sides

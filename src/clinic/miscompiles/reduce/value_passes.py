@@ -57,7 +57,8 @@ def _replacements(syntax: Syntax, facts: RunFacts, *, are_constant: bool) -> Ite
         inner = plain(node)
         seen = facts.values.get(span(inner))
         is_addressed = bool(node.user and node.user.kind == NodeKind.UNARY and node.user.operator == "&")
-        if seen and seen.is_constant == are_constant and _is_numeric(inner.type) and is_pure(node) and not is_addressed:
+        is_replaceable = is_pure(node) and not is_addressed and not expressions.FLAGS.search(node.source)
+        if seen and seen.is_constant == are_constant and _is_numeric(inner.type) and is_replaceable:
             yield (put(node, literal(seen.lanes, inner.type)),)
 
 

@@ -39,6 +39,7 @@ ON_TREE = [
     Pass(declarations.helpers_inlined, in_bulk=False),
     Pass(expressions.by_literals, in_bulk=False),
     Pass(expressions.variables_inlined, in_bulk=False),
+    Pass(expressions.assignments_inlined, in_bulk=False),
     Pass(expressions.lists, in_bulk=False),
     Pass(declarations.typedefs),
     Pass(text.words),

@@ -1,5 +1,6 @@
 """Passes over expressions. Constants come last, since an optimiser that can fold a kernel no longer fails on it."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -22,7 +23,7 @@ from clinic.triager.reduce.passes.declarations import parameter_added
 
 _MOST_OPERANDS = 3  # that are tried in place of one expression
 _LONGEST_LIST = 8  # whose entries are removed one by one
-_FLAGS = re.compile(r"\bCLK_|\bmemory_(order|scope)_")  # their values differ between compilers
+FLAGS = re.compile(r"\bCLK_|\bmemory_(order|scope)_")  # their values differ between compilers
 _CONVERSION = r"%[-+ #0]*\d*(?:\.\d+)?(?:v\d+)?(?:hh|hl|h|l)?[a-zA-Z]"
 
 
@@ -78,7 +79,7 @@ def by_variables(syntax: Syntax) -> Iterator[Change]:
         if (
             uncast(node).kind in (NodeKind.INTEGER, NodeKind.FLOAT, NodeKind.STRING, NodeKind.BLOCK)
             or node.constant is not None
-            or _FLAGS.search(node.source)
+            or FLAGS.search(node.source)
         ):
             continue
         fitting = [each for each in function.parameters if _fits(each.type, type_)]
@@ -128,7 +129,7 @@ def by_literals(syntax: Syntax) -> Iterator[Change]:
     """`a * (b + c)` becomes `a * 1`. A pointer never becomes 0."""
     for _, node in used_values(syntax):
         type_, is_index = node.type, node.parent and node.parent.kind == NodeKind.SUBSCRIPT
-        if _is_number(type_.scalar) and not _FLAGS.search(node.source):
+        if _is_number(type_.scalar) and not FLAGS.search(node.source):
             yield (put(node, "0" if is_index else "1"),)
             if type_.is_vector:
                 yield (put(node, f"({type_.base})1"),)
@@ -144,6 +145,20 @@ def variables_inlined(syntax: Syntax) -> Iterator[Change]:
         removal = syntax.declaration_removed(variable)
         if removal and value and value.kind != NodeKind.INITIALISERS and syntax.is_fixed(variable):
             yield removal, *(put(use, operand(value)) for use in syntax.uses[variable])
+
+
+def assignments_inlined(syntax: Syntax) -> Iterator[Change]:
+    """Puts an assigned value into the variable's later uses in the block, up to its next write.
+
+    `x = f(); v[x] = 1;` becomes `v[f()] = 1;`.
+    """
+    for _, node in syntax.nodes(NodeKind.BINARY):
+        variable, block = uncast(node.children[0]).variable, node.parent
+        if node.operator == "=" and variable and block and is_statement(node):
+            later = (use for use in syntax.uses[variable] if span(node)[1] <= span(use)[0] < span(block)[1])
+            reads = list(itertools.takewhile(lambda use: not syntax.may_write(use), later))
+            if reads and all(map(is_written, reads)):
+                yield syntax.removed(node), *(put(use, operand(node.children[1])) for use in reads)
 
 
 def lists(syntax: Syntax) -> Iterator[Change]:
