@@ -17,6 +17,7 @@ from clinic.miscompiles.reduce.candidates import launch_size, with_spec
 from clinic.miscompiles.reduce.oracle import MiscompileOracle
 from clinic.miscompiles.reduce.reducer import LaunchReducer, only_kernel
 from clinic.miscompiles.workaround.original import case_of
+from clinic.miscompiles.workaround.search import find_workaround
 from clinic.progress import ProgressLine
 from clinic.targets.model import BrokenTarget, TargetLost
 from clinic.triager.limits import TriageLimits
@@ -130,6 +131,8 @@ class MiscompileSession:
 
     def _search(self) -> None:
         self._say("looking for a workaround")
+        if found := find_workaround(self.miscompile, self.workspace, self._worker_pool, self.reduced):
+            self.workaround, self.healed = found.workaround, found.program
         self.has_searched = True
 
     @property
