@@ -67,7 +67,8 @@ def _only_target(context: click.Context, parameter: click.Parameter, targets: tu
 @click.option(
     "--heal",
     is_flag=True,
-    help="Try each build in a separate process first. If the compiler crashes, give the driver a workaround instead.",
+    help="Try each build in a separate process first. If the compiler crashes, or if `clinic triage` has verified a "
+    "workaround for its wrong results, give the driver a workaround instead.",
 )
 @click.option(
     "--triage/--no-triage",

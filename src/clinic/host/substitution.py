@@ -33,8 +33,14 @@ def substitute(program: Program, replacement_source: ReplacementSource | None) -
 class Substitution(Hook):
     """Asks `replacement_for` about the source of each build, and has the driver build what that returns."""
 
-    def __init__(self, replacement_for: Callable[[Process, ParsedSource], ReplacementSource | None]) -> None:
+    def __init__(
+        self,
+        replacement_for: Callable[[Process, ParsedSource], ReplacementSource | None],
+        on_binary: Callable[[Process, ParsedSource], None],
+    ) -> None:
+        """`on_binary` is given the source of a binary that is built, if that is known. It cannot be replaced."""
         self._replacement_for = replacement_for
+        self._on_binary = on_binary
 
     def before(self, call: HeldCall, decision: Decision) -> None:
         program = call.object("program", Program) if decision.starts_build else None
@@ -42,3 +48,6 @@ class Substitution(Hook):
             whole_sources = (parsed for parsed in program.build.parsed if parsed.unit.is_whole)
             replacements = (self._replacement_for(call.process, parsed) for parsed in whole_sources)
             substitute(program, next(filter(None, replacements), None))
+        elif program:
+            for parsed in program.build.parsed:
+                self._on_binary(call.process, parsed)

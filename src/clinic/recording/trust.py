@@ -22,14 +22,17 @@ _SECRET_BYTES = 32
 _MACHINE_ID_FILES = ("/etc/machine-id", "/var/lib/dbus/machine-id")
 
 
+def state_folder() -> Path | None:
+    """Returns the folder for what Clinic must not lose. It may not exist yet."""
+    state, home = os.environ.get("XDG_STATE_HOME", ""), os.environ.get("HOME", "")
+    if os.path.isabs(state):
+        return Path(state, "clinic")
+    return Path(home, ".local", "state", "clinic") if os.path.isabs(home) and os.path.isdir(home) else None
+
+
 def _secret_files() -> list[Path]:
     """Lists the places for the secret. The last serves a user whose home folder is missing or read-only."""
-    state, home = os.environ.get("XDG_STATE_HOME", ""), os.environ.get("HOME", "")
-    files = []
-    if os.path.isabs(state):
-        files.append(Path(state, "clinic", "recording-key"))
-    elif os.path.isabs(home) and os.path.isdir(home):
-        files.append(Path(home, ".local", "state", "clinic", "recording-key"))
+    files = [folder / "recording-key"] if (folder := state_folder()) else []
     with suppress(OSError):
         files.append(Path(tempfile.gettempdir(), f"clinic-recording-key-{os.geteuid()}"))
     return files

@@ -1,4 +1,4 @@
-"""`run --heal`: gives the driver a workaround in place of a source that it would crash on.
+"""`run --heal`: gives the driver a workaround in place of a source that it would crash on, or compile wrongly.
 
 No person reviews the change, so only a workaround that was shown to keep the meaning is applied.
 """
@@ -13,19 +13,19 @@ from clinic.builder.rules import finding
 from clinic.cache.keys import digest, file_state
 from clinic.cache.store import Store
 from clinic.errors import ClinicError
-from clinic.findings.model import Detail, Finding, Related, Report
+from clinic.findings.model import Detail, Finding, Report
 from clinic.host.hooks import Hook, HookContext
 from clinic.host.state.process import Process
 from clinic.host.state.sources import ParsedSource, ReplacementSource
 from clinic.host.substitution import Substitution
 from clinic.host.symbols.symbolizer import Symbolizer
 from clinic.host.symbols.user_frames import UserFrames
-from clinic.kernel.model import Span
-from clinic.kernel.source.edits import between, decoded
+from clinic.kernel.source.edits import decoded
 from clinic.kernel.source.inline_includes import with_includes
 from clinic.runner.crashes import suspect_of
 from clinic.runner.feature import RunFeature
 from clinic.runner.healed_source import CannotHeal, healed_source
+from clinic.runner.remembered_workarounds import RememberedWorkarounds, locate_change
 from clinic.runner.results import RunResults
 from clinic.runner.suspects import case_of, compiler_of, merge_triage_into, run_triage
 from clinic.runner.triage_options import SuspectSource, TriageOptions
@@ -56,9 +56,10 @@ class Healer(RunFeature):
         self._triage_sessions: list[TriageSession] = []
         self.findings: list[Finding] = []
         self.reports: list[Report] = []
+        self._remembered = RememberedWorkarounds(self.findings)
 
     def hook(self, context: HookContext) -> Hook:
-        return Substitution(self._replacement_for)
+        return Substitution(self._replacement_for, self._on_binary)
 
     def conclude(self, results: RunResults) -> None:
         results.add_from_triage(self.findings, next(iter(self.reports), None))
@@ -73,20 +74,49 @@ class Healer(RunFeature):
     def _replacement_for(self, process: Process, parsed: ParsedSource) -> ReplacementSource | None:
         """Gives None if the driver is to have the source as it is."""
         suspect = suspect_of(process, parsed, UserFrames(self._symbolizer, process.directory))
-        with self._lock, suppress(ClinicError):  # a driver that does not work in a worker cannot be tried
-            key = parsed.library, parsed.device_name, parsed.unit.directory
-            if key not in self._compilers:
-                self._compilers[key] = compiler_of(parsed, self._triage_options.environment)
-            compiler = self._compilers[key]
-            source = with_includes(parsed.unit)
-            environment = self._triage_options.environment
-            variables = {name: environment[name] for name in filter(quirks.COMPILER_VARIABLE.match, environment)}
-            driver = parsed.device_name, compiler.about()[:2], file_state(parsed.library), variables
-            entry = digest(("healed", parsed.unit.source, source, parsed.unit.options, driver))
-            if entry not in self._this_run:
-                self._this_run[entry] = self._recall_or_try(entry, Job(source, parsed.unit.options), compiler, suspect)
-            return self._this_run[entry]
+        with self._lock:
+            try:
+                compiler = self._compiler_of(parsed)
+            except ClinicError as error:  # a driver that does not work in a worker cannot be tried
+                self._remembered.note_unusable(suspect, str(error))
+                return None
+            with suppress(ClinicError):
+                source = with_includes(parsed.unit)
+                environment = self._triage_options.environment
+                variables = {name: environment[name] for name in filter(quirks.COMPILER_VARIABLE.match, environment)}
+                driver = parsed.device_name, compiler.about()[:2], file_state(parsed.library), variables
+                entry = digest(("healed", parsed.unit.source, source, parsed.unit.options, driver))
+                if entry not in self._this_run:
+                    self._this_run[entry] = self._healed(entry, Job(source, parsed.unit.options), compiler, suspect)
+                return self._this_run[entry]
         return None
+
+    def _on_binary(self, process: Process, parsed: ParsedSource) -> None:
+        if self._remembered:
+            suspect = suspect_of(process, parsed, UserFrames(self._symbolizer, process.directory))
+            with self._lock, suppress(ClinicError):
+                self._remembered.note_binary(suspect, self._compiler_of(parsed))
+
+    def _compiler_of(self, parsed: ParsedSource) -> DriverCompiler:
+        key = parsed.library, parsed.device_name, parsed.unit.directory
+        if key not in self._compilers:
+            self._compilers[key] = compiler_of(parsed, self._triage_options.environment)
+        return self._compilers[key]
+
+    def _healed(
+        self, entry: str, job: Job, compiler: DriverCompiler, suspect: SuspectSource
+    ) -> ReplacementSource | None:
+        """A workaround for wrong results has run on this driver, so it needs no trial build.
+
+        It may also be for the workaround of a crash, if it was found in a recording of a healed run.
+        """
+        if found := self._remembered.applied(suspect, compiler):
+            return found
+        for_crash = self._recall_or_try(entry, job, compiler, suspect)
+        if for_crash and (found := self._remembered.applied(suspect, compiler, for_crash)):
+            return found
+        self._remembered.note_near_miss(suspect, compiler)
+        return for_crash
 
     def _recall_or_try(
         self, entry: str, job: Job, compiler: DriverCompiler, suspect: SuspectSource
@@ -188,12 +218,7 @@ def _healed_finding(
     healed = finding(rules.HEALED, message, f"{advice}, since without `--heal` the program still fails")
     is_proved = workaround["verdict"] == "driver"
     healed.blame = "driver" if is_proved else "unknown"
-    spans = [
-        Span(None, start, max(end, start + 1)) for start, end, _ in between(case.program.text, workaround["source"])
-    ]
-    healed.location = next(filter(None, map(case.reporter.location, spans[:1])), suspect.built_at)
-    if suspect.built_at and suspect.built_at != healed.location:
-        healed.related.append(Related(suspect.built_at, "it is built here"))
+    locate_change(healed, suspect, case, workaround["source"])
     details = [
         Detail("evidence" if is_proved else "not settled", workaround["reason"]),
         Detail("workaround", workaround["description"] + (" (remembered)" if is_recalled else "")),

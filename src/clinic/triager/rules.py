@@ -27,8 +27,12 @@ HEALED = target_rule(
     "driver",
     """Under `clinic run --heal`, the driver was given a workaround in place of a source that it fails on.
 
-    The workaround gave the original's results on another driver, with inputs that reach the changed code. Where no
-    other driver builds the original, it is one of the rewrites that keep the meaning by the rules of OpenCL C.
+    For a crash or a hang, the workaround gave the original's results on another driver, with inputs that reach the
+    changed code. Where no other driver builds the original, it is one of the rewrites that keep the meaning by the
+    rules of OpenCL C.
+
+    For wrong results, `clinic triage` has verified the workaround on the inputs of a recording, with the same source,
+    headers, options, driver version and device. The warning names the file that holds it; delete that to drop it.
 
     The driver is blamed only if triage proves that. Without Clinic the program still fails, until the patch is applied.
     """,
@@ -37,10 +41,13 @@ NOT_HEALED = target_rule(
     "not-healed",
     "note",
     "unknown",
-    """Under `clinic run --heal`, a trial build failed, and the driver was still given the source as it is.
+    """Under `clinic run --heal`, the driver was given a source as it is, although it may fail on it.
 
-    No workaround was found, or none that could be shown to keep the results. The program may still work: a
-    hang may be a slow build, and a crash after the build may be in a kernel that the program never uses.
+    Either a trial build failed, and no workaround was found that could be shown to keep the results. The program may
+    still work: a hang may be a slow build, and a crash after the build may be in a kernel that the program never uses.
+
+    Or a workaround for wrong results is remembered, but the source, the options, the driver or the device are not
+    those that it was verified for. The results may then be wrong again.
     """,
 )
 BUNDLE = target_rule(

@@ -78,7 +78,7 @@ class ParsedSource:
 
 
 class ReplacementSource(NamedTuple):
-    """What the driver is to build instead of a source that it would crash on."""
+    """What the driver is to build instead of a source that it would crash on, or compile wrongly."""
 
     source: bytes
     options: str

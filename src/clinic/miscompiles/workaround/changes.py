@@ -30,6 +30,8 @@ class ChangedBuild(NamedTuple):
 
     original: Candidate
     changed: Candidate
+    source: RecordedSource
+    is_whole: bool  # it is built with `clBuildProgram`, and not linked
 
 
 class Patcher:
@@ -79,6 +81,8 @@ class Patcher:
             ChangedBuild(
                 Candidate(self.inlined_text(source), source.options),
                 Candidate(self._text(source, change.text), change.options(source.options)),
+                source,
+                launch.recorded.program.link_options is None,
             )
             for source in recorded_sources(launch)
         ]

@@ -12,7 +12,7 @@ from clinic.triager.workaround.verifying import Verification
 def _results(checked: Checked, drivers: Drivers) -> Iterator[str]:
     outcomes, faulty, reference = checked.outcomes, drivers.faulty.name, drivers.reference.name
     launches = counted(outcomes.total(), "recorded launch", "recorded launches")
-    changed = [each for each in checked.builds if each.original != each.changed]
+    changed = {each.original for each in checked.builds if each.original != each.changed}
     builds = f" in {len(changed)} builds" if len(changed) > 1 else ""
     how = ", or one that differs only as the specification allows" if outcomes["allowed"] else ""
     inputs = f"on the inputs of {launches} of {some_of(list(checked.kernels))}{builds},"

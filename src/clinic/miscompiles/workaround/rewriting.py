@@ -12,6 +12,7 @@ from clinic.miscompiles.workaround.reach import reached_functions
 from clinic.miscompiles.workaround.screening import Screening
 from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
 from clinic.triager.workaround.plans import Plan, Rewriter, RewrittenSource, Step, minimised, site_key
+from clinic.triager.workaround.rewrites import REWRITES
 
 _MOST_SINGLE_SITES = 16  # builds
 _MOST_PAIRS = 40
@@ -30,6 +31,13 @@ class _Tried(NamedTuple):
     plan: Plan
     result: RewrittenSource | None
     screening: Screening
+
+
+def _preference(tried: _Tried) -> tuple[float, int, int]:
+    """Prefers a result that is sure to be right, then the cheaper rewrite, and then the shorter change."""
+    sites = tried.result.sites if tried.result else ()
+    size = sum(len(edit.new) for _, site in sites for edit in site.change)
+    return tried.screening.error, max(REWRITES[name].cost for name, _ in sites), size
 
 
 class RewriteSearch:
@@ -96,7 +104,7 @@ class RewriteSearch:
                 return
             found = self._worker_pool.each(self._tried, batch)
             self._effective |= {each.plan[0].rewrite: None for each in found if each.screening.outcome != "unchanged"}
-            yield from sorted((each for each in found if each.screening.passes), key=lambda each: each.screening.error)
+            yield from sorted((each for each in found if each.screening.passes), key=_preference)
 
     def _smallest(self, tried: _Tried, ranking: Ranking) -> RewrittenSource:
         """Usually one site is enough, which trying both halves side by side finds. The likelier half is preferred."""
