@@ -72,7 +72,9 @@ def timed(case, folder, verb):
     environment["XDG_STATE_HOME"] = str(folder / "state")
     options = {"cwd": folder, "env": environment, "capture_output": True}
     command = [sys.executable, "-m", "clinic"]
-    subprocess.run([*command, "run", "--target", target, "--record", "case.clinic", f"./{name}"], check=False, **options)
+    subprocess.run(
+        [*command, "run", "--target", target, "--record", "case.clinic", f"./{name}"], check=False, **options
+    )
     command += [verb, "case.clinic", "--target", target, "--bundle", "bundle", "--format", "json"]
     started = time.perf_counter()
     report = json.loads(subprocess.run(command, check=False, **options).stdout)
@@ -82,7 +84,9 @@ def timed(case, folder, verb):
 def reproduces(case, folder):
     subprocess.run(["cc", "-w", "bundle/reproduce.c", "-o", "reproduce", "-lOpenCL", "-lm"], cwd=folder, check=False)
     statuses = (
-        subprocess.run("./reproduce", shell=True, cwd=folder, env=environment_for(each), capture_output=True, check=False)
+        subprocess.run(
+            "./reproduce", shell=True, cwd=folder, env=environment_for(each), capture_output=True, check=False
+        )
         for each in (case["driver"], case["against"])
     )
     return [each.returncode for each in statuses] == [1, 0]
@@ -93,7 +97,11 @@ def chosen_cases(names):
 
 
 def cases(options):
-    print("| Case | Driver | Seconds | Tests | Characters | Left of the launch | Reproduces | Workaround |\n" + "|---" * 8 + "|")
+    print(
+        "| Case | Driver | Seconds | Tests | Characters | Left of the launch | Reproduces | Workaround |\n"
+        + "|---" * 8
+        + "|"
+    )
     times = []
     for case in chosen_cases(options.names):
         with tempfile.TemporaryDirectory() as scratch:
@@ -109,7 +117,10 @@ def cases(options):
         times.append(seconds)
         sizes = f"{reduction['original_size']} to {reduction['size']}"
         cells = case["driver"], f"{seconds:.0f}", reduction["tests"], sizes, reduction["launch"]
-        print(f"| `{case['name']}` | {' | '.join(map(str, cells))} | {'yes' if is_shown else 'NO'} | {healed} |", flush=True)
+        print(
+            f"| `{case['name']}` | {' | '.join(map(str, cells))} | {'yes' if is_shown else 'NO'} | {healed} |",
+            flush=True,
+        )
     print(f"\nmedian {statistics.median(times):.0f} s, longest {max(times):.0f} s")
 
 
@@ -139,7 +150,9 @@ def cvise(options):
                 if child.poll() is None:
                     os.killpg(child.pid, signal.SIGKILL)
             print(f"{case['name']}, from {size(start)}: Clinic {report['reduction']['size']} in {seconds:.0f} s")
-            print(f"C-Vise {sizes[0]} in that time, and {sizes[1]} in {options.times:g} times that ({ending})\n{result}")
+            print(
+                f"C-Vise {sizes[0]} in that time, and {sizes[1]} in {options.times:g} times that ({ending})\n{result}"
+            )
 
 
 def triage_each(recording, drivers, environment, bundles, budget):
@@ -159,9 +172,14 @@ def triage_each(recording, drivers, environment, bundles, budget):
 
 def one_program(numbers, options):
     with tempfile.TemporaryDirectory() as scratch:
-        file, command = Path(scratch, "generated.clinic"), [sys.executable, "-m", "generator.launch", *map(str, numbers)]
+        file, command = (
+            Path(scratch, "generated.clinic"),
+            [sys.executable, "-m", "generator.launch", *map(str, numbers)],
+        )
         streams = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        ran = clinic.run(command, record=file, cwd=TESTS, env=environment_for(options.drivers[0]), timeout=120, **streams)
+        ran = clinic.run(
+            command, record=file, cwd=TESTS, env=environment_for(options.drivers[0]), timeout=120, **streams
+        )
         if ran.program_status:
             return Counter({"do not run": len(numbers)}), [f"{numbers[0]} to {numbers[-1]}: {ran.summary}"]
         environment = with_drivers(Path(scratch), *options.drivers)

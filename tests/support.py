@@ -39,7 +39,8 @@ def require(found, what):
 
 
 def library_of(driver):
-    if path := DRIVERS.get(driver):
+    """The target of `pocl7` is called `pocl` too."""
+    if path := (DRIVERS | {"pocl7": POCL_7 / "lib/libpocl.so"}).get(driver):
         return str(require(path.exists() and path, driver))
     listed = installed_drivers({"OCL_ICD_FILENAMES": os.environ.get("OCL_ICD_FILENAMES", "")})
     return require({each.name: each.library for each in listed}.get(driver), driver)

@@ -57,6 +57,7 @@ def _details(session: MiscompileSession) -> Iterator[Detail]:
         yield Detail("workaround", workaround.description)
         yield from [Detail("patch", workaround.patch, kind="patch")] if workaround.patch else ()
         yield Detail(workaround.verified, workaround.evidence)
+        yield from [Detail("not kept for `--heal`", session.not_remembered)] if session.not_remembered else ()
     elif session.limits.is_whole:
         yield Detail("workaround", "none found" if session.has_searched else "none found before the search was stopped")
 

@@ -1,9 +1,11 @@
 """Compares a recording until it finds a launch that a driver on this machine is proved to get wrong."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from clinic.cache.store import Store
+from clinic.causes.explain import find_cause
 from clinic.causes.model import Disagreement, Side
 from clinic.comparer.comparison import Comparison, Workspace
 from clinic.comparer.investigation import Case
@@ -15,8 +17,12 @@ from clinic.launch.differences import find_differences
 from clinic.launch.selection import LaunchSelection
 from clinic.miscompiles.model import Miscompile
 from clinic.recording.model import Recording
+from clinic.replayer.model import PreparedLaunch
 from clinic.replayer.programs import LaunchPreparer
+from clinic.replayer.sanitizing.launch_sanitizer import LaunchSanitizer
 from clinic.targets.model import Settings
+
+_SHARE_FOR_ANOTHER = 0.3  # of the budget, for a proof against another reference
 
 
 @contextmanager
@@ -53,6 +59,21 @@ def _with_runner(side: Side, names: tuple[str, ...], workspace: Workspace) -> Si
     return side._replace(name=runner.name, about=runner.target.about(), runner=runner) if runner else None
 
 
+def _against_others(launch: PreparedLaunch, faulty: Side, workspace: Workspace) -> Miscompile | None:
+    """Proves the fault again with a driver of this machine, if the right result was only a recorded one."""
+    for runner in (each for each in workspace.targets.runners if each is not faulty.runner):
+        right = Side(runner.name, runner.target.about(), runner.run(launch.spec), runner)
+        if not right.result.refusal and (
+            found := find_differences(launch.spec, launch.types, faulty.result, right.result)
+        ):
+            deadline = time.monotonic() + _SHARE_FOR_ANOTHER * workspace.budget
+            disagreement = Disagreement(launch, (faulty, right), found, workspace.front_end, deadline)
+            cause = find_cause(disagreement, LaunchSanitizer(workspace.front_end))
+            if cause.faulty_targets == (faulty.name,):
+                return Miscompile(disagreement, cause)
+    return None
+
+
 def miscompile_of(case: Case, workspace: Workspace, target: str | None) -> Miscompile | None:
     """Returns None unless the case blames the target, or any driver here if there is no target."""
     cause, mismatch = case.cause, case.mismatch
@@ -65,7 +86,7 @@ def miscompile_of(case: Case, workspace: Workspace, target: str | None) -> Misco
     launch, right = mismatch.launch, mismatch.sides[1 - index]
     names = tuple(name for name in (right.name, *mismatch.same_on[1 - index]) if name != faulty.name)
     if not (reference := _with_runner(right, names, workspace)):
-        return None
+        return _against_others(launch, faulty, workspace)
     differences = find_differences(launch.spec, launch.types, faulty.result, reference.result)
     return Miscompile(Disagreement(launch, (faulty, reference), differences, workspace.front_end, 0), cause)
 

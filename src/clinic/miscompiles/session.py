@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from clinic.builder.deadlines import OutOfTime
 from clinic.comparer.comparison import Workspace
+from clinic.errors import ClinicError
 from clinic.findings.model import Reduction, Workaround
 from clinic.findings.words import counted
 from clinic.instrument.device_macros import MacrosDiffer
@@ -17,6 +18,7 @@ from clinic.miscompiles.reduce.candidates import launch_size, with_spec
 from clinic.miscompiles.reduce.oracle import MiscompileOracle
 from clinic.miscompiles.reduce.reducer import LaunchReducer, only_kernel
 from clinic.miscompiles.workaround.original import case_of
+from clinic.miscompiles.workaround.remembering import remember_workaround
 from clinic.miscompiles.workaround.search import find_workaround
 from clinic.progress import ProgressLine
 from clinic.targets.model import BrokenTarget, TargetLost
@@ -42,6 +44,7 @@ class MiscompileSession:
         self.workaround: Workaround | None = None
         self.healed: Candidate | None = None  # the program with the workaround applied
         self.is_remembered = False  # `run --heal` will apply it
+        self.not_remembered = ""  # a clause, if storing it for that has failed
         self.has_searched = False  # the search for a workaround ran to its end
         self.is_finished = False  # the reduction
         self.is_interrupted = False
@@ -133,6 +136,10 @@ class MiscompileSession:
         self._say("looking for a workaround")
         if found := find_workaround(self.miscompile, self.workspace, self._worker_pool, self.reduced):
             self.workaround, self.healed = found.workaround, found.program
+            try:
+                self.is_remembered = bool(remember_workaround(found, self.miscompile, self.workspace))
+            except ClinicError as error:
+                self.not_remembered = str(error)
         self.has_searched = True
 
     @property

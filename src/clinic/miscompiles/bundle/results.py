@@ -20,7 +20,7 @@ def write_results(
     healed: Candidate | None,
     may_be_sent: bool,
 ) -> None:
-    """Writes what there is, and removes an earlier run's files for the rest.
+    """Writes what there is. An earlier run's workaround stays unless this run has one, since it is for the same case.
 
     `may_be_sent` says that `reduced` is no longer mostly the user's own source, options and data.
     """
@@ -31,7 +31,6 @@ def write_results(
         bundle.keep_options(workaround_options=shareable(healed).options)
         described = {"verified": workaround.verified}
     else:
-        bundle.remove("workaround.cl", "workaround.patch")
         workaround = None
     if reduced:
         bundle.keep(program_of(reduced.spec))
