@@ -2,7 +2,6 @@
 
 import copy
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +19,13 @@ from clinic.runner.triage_options import SuspectSource
 from clinic.targets.model import Compiler
 from clinic.triager import rules
 from clinic.triager.case import Case
-from clinic.triager.workaround.remembered import RememberedWorkaround, all_remembered, driver_of, source_digest
+from clinic.triager.workaround.remembered import (
+    RememberedWorkaround,
+    all_remembered,
+    driver_of,
+    removal_command,
+    source_digest,
+)
 
 _SHARED_LINES = 0.5  # a source that has this share of another's lines counts as a later version of it
 _AGAIN = "record this run with `--record`, and give that to `clinic triage`"
@@ -58,7 +63,7 @@ def _may_need(text: str, options: str, entry: RememberedWorkaround) -> bool:
 
 def _origin(path: Path, entry: RememberedWorkaround) -> Detail:
     return Detail(
-        "from", f"`clinic triage` of `{entry.recording}`, on {entry.date}; `rm {shlex.quote(str(path))}` drops it"
+        "from", f"`clinic triage` of `{entry.recording}`, on {entry.date}; `{removal_command(path)}` drops it"
     )
 
 

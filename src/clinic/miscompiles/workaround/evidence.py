@@ -1,12 +1,21 @@
 """Words what the recorded launches have shown of a workaround, and what they have not."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from clinic.findings.words import counted, launch_count, some_of
 from clinic.miscompiles.workaround.judging import Drivers
 from clinic.miscompiles.workaround.verifying import Checked
 from clinic.recording.model import Recording
 from clinic.triager.workaround.verifying import Verification
+
+
+class Scope(NamedTuple):
+    """What the source says of a change."""
+
+    kernels: Sequence[str]  # all that it reaches, whether or not they were launched
+    like_functions: Sequence[str]  # those that have more of the code that it changes, and keep that
+    written_out: Sequence[str]  # macros that depend on the build options
 
 
 def _results(checked: Checked, drivers: Drivers) -> Iterator[str]:
@@ -23,7 +32,7 @@ def _results(checked: Checked, drivers: Drivers) -> Iterator[str]:
     yield f"on `{reference}` the change keeps the results{rounded if checked.rounded_on_reference else ''}"
 
 
-def _limits(checked: Checked, recording: Recording, affected: Sequence[str]) -> Iterator[str]:
+def _limits(checked: Checked, recording: Recording, scope: Scope) -> Iterator[str]:
     for each in checked.left_wrong[:1]:
         launch = each.judge.launch
         yield (
@@ -32,19 +41,22 @@ def _limits(checked: Checked, recording: Recording, affected: Sequence[str]) -> 
         )
     if not_run := +checked.not_run:
         yield f"{launch_count(not_run.total())} of {some_of(list(not_run))} could not be checked"
-    if omitted := [each for each in recording.omissions if each.kernel in affected]:
+    if omitted := [each for each in recording.omissions if each.kernel in scope.kernels]:
         count, kernels = sum(each.launches for each in omitted), list(dict.fromkeys(each.kernel for each in omitted))
         yield f"the recording lacks {counted(count, 'more launch', 'more launches')} of {some_of(kernels)}"
     if not recording.is_complete:
         yield "the recording ends early, so later launches were not checked"
-    if unlaunched := [each for each in affected if each not in checked.kernels and each not in not_run]:
+    if unlaunched := [each for each in scope.kernels if each not in checked.kernels and each not in not_run]:
         yield f"the change also reaches {some_of(unlaunched)}, of which no launch is recorded"
-    if any("-D" in each.original.options and each.original.text != each.changed.text for each in checked.builds):
+    if scope.like_functions:
+        yield f"similar code in {some_of(scope.like_functions)} is unchanged, since no recorded launch needs more"
+    if scope.written_out:
+        yield f"it may write out the value of {some_of(scope.written_out)}, so use it only with the recorded options"
+    elif any("-D" in each.original.options and each.original.text != each.changed.text for each in checked.builds):
         yield "it was checked only with the recorded values of the `-D` options"
 
 
-def verification(checked: Checked, drivers: Drivers, recording: Recording, affected: Sequence[str]) -> Verification:
-    """`affected` are all the source's kernels that the change reaches, whether or not they were launched."""
+def verification(checked: Checked, drivers: Drivers, recording: Recording, scope: Scope) -> Verification:
     gaps = (f"it is not shown to keep the meaning: {each}" for each in checked.gaps)
-    lines = [*_results(checked, drivers), *gaps, *_limits(checked, recording, affected)]
+    lines = [*_results(checked, drivers), *gaps, *_limits(checked, recording, scope)]
     return Verification("built" if checked.gaps else "ran", "\n".join(lines))

@@ -14,6 +14,7 @@ from clinic.triager.workaround.rewrites import REWRITES, RewriteSite
 from clinic.triager.workaround.rewrites.base import EXPENSIVE
 
 _MOST_SINGLES = 4  # sites of one rewrite that are tried alone, after it has failed at all of them together
+_MOST_FIRST = 10  # rewrites that are tried as the first of a pair
 _MOST_COMPARED = 200  # characters of two sites' code
 
 
@@ -22,6 +23,7 @@ class Hints(NamedTuple):
 
     line: str = ""  # the text of the finding's line
     operation: str = ""  # the code of the operation that is proved wrong, without white space
+    function: str = ""  # the built-in function of that operation, if it is a call
     in_reduced: dict[str, list[RewriteSite]] | None = None  # each rewrite's sites in the reduced kernel
     cures: Collection[str] = ()  # rewrites that have helped in the reduced kernel, or in another launch
 
@@ -32,7 +34,8 @@ def hints_of(cause: Cause) -> Hints:
     if line is None and location and location.file and location.line:
         line = source_line(location.file, location.line)
     operation = cause.violation.step.source.text if cause.violation else ""
-    return Hints((line or "").strip(), "".join(operation.split()))
+    name = cause.violation.step.operation if cause.violation else ""
+    return Hints((line or "").strip(), "".join(operation.split()), name if f"{name}(" in operation else "")
 
 
 def step_at(name: str, sites: Iterable[RewriteSite]) -> Step:
@@ -56,11 +59,9 @@ class Ranking:
 
     def _sites_in(self, source: RewrittenSource) -> dict[str, list[RewriteSite]]:
         """Returns the sites of each rewrite that has some, the likeliest first."""
-        found = self._worker_pool.each(
-            lambda worker, name: self._rewriter.sites(worker, source.program, name), REWRITES
-        )
+        found = self._worker_pool.do(self._rewriter.all_sites, source.program)
         sites = {}
-        for name, all_sites in zip(REWRITES, found, strict=True):
+        for name, all_sites in found.items():
             if reached := [site for site in all_sites if site.function in self._functions]:
                 likeness = {site: self._likeness(source, name, site) for site in reached}
                 sites[name] = sorted(reached, key=likeness.__getitem__, reverse=True)
@@ -124,20 +125,24 @@ class Ranking:
         ]
 
     def pairs(self, effective: Collection[str]) -> Iterator[Plan]:
-        """`effective` are the rewrites that changed the wrong result. Their pairs come first.
+        """`effective` are the rewrites that changed the wrong result.
 
-        Next are those in which the first rewrite gives the second a new site, and then all others.
+        Pairs of those come first, and pairs in which the first rewrite gives the second a new site.
         """
-        later: list[tuple[bool, Plan]] = []
-        for first in sorted(self._names, key=lambda name: name not in effective):
+        later: list[tuple[tuple[bool, bool], Plan]] = []
+        for first in sorted(self._names, key=lambda name: (name not in effective, name != "inline"))[:_MOST_FIRST]:
             step = step_at(first, self._sites[first])
             result = self._worker_pool.do(self._rewriter.rewritten, (step,), self._rewriter.start)
             sites = self._sites_in(result) if result else {}
             for second in sorted(sites, key=lambda name: (name not in effective, REWRITES[name].cost)):
                 plan = step, step_at(second, sites[second])
                 has_more = len(sites[second]) > len(self._sites.get(second, ()))
-                if first in effective or (has_more and first == "inline"):
+                if (first in effective and second in effective) or (has_more and first in (*effective, "inline")):
                     yield plan
-                elif has_more or (second in self._names and self._names.index(second) > self._names.index(first)):
-                    later.append((not has_more, plan))
+                elif (
+                    has_more
+                    or first in effective
+                    or (second in self._names and self._names.index(second) > self._names.index(first))
+                ):
+                    later.append(((first not in effective, not has_more), plan))
         yield from (plan for _, plan in sorted(later, key=lambda each: each[0]))

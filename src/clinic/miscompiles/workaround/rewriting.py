@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from clinic.kernel.model import Unit
 from clinic.miscompiles.workaround.changes import SourceChange
-from clinic.miscompiles.workaround.ranking import Hints, Ranking
+from clinic.miscompiles.workaround.configuration import written_out_macros
+from clinic.miscompiles.workaround.ranking import Hints, Ranking, step_at
 from clinic.miscompiles.workaround.reach import reached_functions
 from clinic.miscompiles.workaround.screening import Screening
 from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
 from clinic.triager.workaround.plans import Plan, Rewriter, RewrittenSource, Step, minimised, site_key
-from clinic.triager.workaround.rewrites import REWRITES
+from clinic.triager.workaround.rewrites import REWRITES, RewriteSite
 
 _MOST_SINGLE_SITES = 16  # builds
 _MOST_PAIRS = 40
+_MOST_SPECIFIC = 6  # rewritten sources that are put off because they write out a macro
 _ERROR_MARGIN = 4  # with fewer sites, an error that cannot be judged yet may be so many times larger
 
 
@@ -25,6 +27,17 @@ class Cure(NamedTuple):
     rewriter: Rewriter
     result: RewrittenSource
     text: str  # with its macros restored
+
+
+def like_sites(worker: PoolWorker, rewriter: Rewriter, result: RewrittenSource) -> list[RewriteSite]:
+    """Returns all sites, in any function, at which a rewrite would do just what it has done in the result."""
+    used = {(name, site.description) for name, site in result.sites}
+    return [
+        site
+        for name in dict(result.sites)
+        for site in rewriter.sites(worker, rewriter.start.program, name)
+        if (name, site.description) in used
+    ]
 
 
 class _Tried(NamedTuple):
@@ -54,11 +67,12 @@ class RewriteSearch:
         """No new plan is tried after the time `end`."""
         self._worker_pool = worker_pool
         self._original = original
-        self._rewriter = Rewriter(worker_pool, original, unit_of)
+        self._rewriter = Rewriter(worker_pool, original, unit_of, by_line=True)
         self._screen = screen
         self._end = end
         self._screenings: dict[Candidate, Screening] = {}
-        self._effective: dict[str, None] = {}  # the rewrites that have changed what the launch does
+        self._effective: dict[str, None] = {}  # the rewrites that have changed the launch's result
+        self._failed: dict[str, None] = {}  # those with which it gave none
 
     def cures(self, kernel: str, hints: Hints) -> Iterator[Cure]:
         rewriter, seen = self._rewriter, set[Candidate]()
@@ -66,17 +80,39 @@ class RewriteSearch:
         if not functions or not rewriter.is_faithful:
             return
         ranking = Ranking(self._worker_pool, rewriter, self._original, functions, hints)
-        for tried in itertools.chain.from_iterable(map(self._passing, self._rounds(ranking))):
-            assert tried.result
-            # Sites that this launch does not need may be needed by another, so the whole plan is offered too.
-            for result in (self._smallest(tried, ranking), tried.result):
-                if (program := rewriter.restored(result)) not in seen and rewriter.is_sound(result, program):
+        for plans in self._rounds(ranking):
+            specific: list[Cure] = []  # those that are right only for this build's options are the last choice
+            for tried in self._passing(plans):
+                assert tried.result
+                # Sites that this launch does not need may be needed by another, so the whole plan is offered too.
+                smallest = self._smallest(tried, ranking)
+                for result in filter(None, (self._at_all_calls(smallest, hints.function), smallest, tried.result)):
+                    if (program := self._restored(result)) in seen or not rewriter.is_sound(result, program):
+                        continue
                     seen.add(program)
-                    yield Cure(rewriter, result, program.text)
+                    if written_out_macros(self._original, program.text):
+                        specific.append(Cure(rewriter, result, program.text))
+                    else:
+                        yield Cure(rewriter, result, program.text)
+                if len(specific) >= _MOST_SPECIFIC:
+                    yield from specific
+                    specific = []
+            yield from specific
+
+    def _at_all_calls(self, result: RewrittenSource, function: str) -> RewrittenSource | None:
+        """A built-in function that is wrong in one call would be wrong in the others too, with other inputs."""
+        if not function or result.plan[1:] or not all(f"`{function}`" in site.description for _, site in result.sites):
+            return None
+        sites = self._worker_pool.do(like_sites, self._rewriter, result)
+        tried = self._worker_pool.do(self._tried, (step_at(result.plan[0].rewrite, sites),))
+        return tried.result if tried.screening.passes else None
+
+    def _restored(self, result: RewrittenSource) -> Candidate:
+        return self._rewriter.with_uses_restored(self._rewriter.restored(result))
 
     def _rounds(self, ranking: Ranking) -> Iterator[Iterable[Plan]]:
         yield ranking.singles()
-        names = dict.fromkeys([*self._effective, *ranking.overlapping()])
+        names = dict.fromkeys([*self._effective, *self._failed, *ranking.overlapping()])
         yield itertools.islice(ranking.single_sites(names), _MOST_SINGLE_SITES)
         yield itertools.islice(ranking.pairs(list(self._effective)), _MOST_PAIRS)
 
@@ -86,7 +122,7 @@ class RewriteSearch:
             return _Tried(plan, None, Screening("unchanged"))
         if result.program not in self._screenings:
             is_valid = rewriter.is_valid(worker, result.program)
-            change = SourceChange(rewriter.restored(result).text)
+            change = SourceChange(self._restored(result).text)
             self._screenings[result.program] = self._screen(worker, change) if is_valid else Screening("failed")
         return _Tried(plan, result, self._screenings[result.program])
 
@@ -103,7 +139,9 @@ class RewriteSearch:
             if not batch:
                 return
             found = self._worker_pool.each(self._tried, batch)
-            self._effective |= {each.plan[0].rewrite: None for each in found if each.screening.outcome != "unchanged"}
+            for plan, _, (outcome, _) in found:
+                if outcome != "unchanged":
+                    (self._failed if outcome == "failed" else self._effective)[plan[0].rewrite] = None
             yield from sorted((each for each in found if each.screening.passes), key=_preference)
 
     def _smallest(self, tried: _Tried, ranking: Ranking) -> RewrittenSource:

@@ -13,19 +13,19 @@ from clinic.kernel.source.edits import decoded, encoded
 from clinic.launch.model import ProgramSpec
 from clinic.miscompiles.model import Miscompile, ReducedLaunch
 from clinic.miscompiles.workaround.changes import ChangedBuild, SourceChange
-from clinic.miscompiles.workaround.evidence import verification
+from clinic.miscompiles.workaround.configuration import written_out_macros
+from clinic.miscompiles.workaround.evidence import Scope, verification
 from clinic.miscompiles.workaround.judging import Drivers, LaunchJudge
 from clinic.miscompiles.workaround.original import case_of, recorded_sources
 from clinic.miscompiles.workaround.ranking import Hints, hints_of
 from clinic.miscompiles.workaround.reach import kernel_digests
-from clinic.miscompiles.workaround.rewriting import Cure, RewriteSearch
+from clinic.miscompiles.workaround.rewriting import Cure, RewriteSearch, like_sites
 from clinic.miscompiles.workaround.screening import Screening, WrongLaunch
 from clinic.miscompiles.workaround.verifying import Checked, Rejection, Verifier
 from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
 from clinic.triager.vendor_macros import vendor_macros
-from clinic.triager.workaround import rewrites
 from clinic.triager.workaround.other_options import caveat_of_options, other_options
-from clinic.triager.workaround.plans import description_of
+from clinic.triager.workaround.plans import all_sites, description_of, site_key
 from clinic.triager.workaround.rewrites import REWRITES
 
 _SHARE_FOR_REWRITES = 0.7  # of the time; the rest is for other options
@@ -51,6 +51,7 @@ class _Passed(NamedTuple):
     change: SourceChange
     description: str
     checked: Checked
+    like_functions: Sequence[str] = ()  # that have more of the code that was changed
 
 
 class _Search:
@@ -131,7 +132,12 @@ class _Search:
                     yield from self._by_rewrites(change.text, [*launches, further], cures, more)
             if isinstance(found, Checked):
                 found.gaps |= dict.fromkeys(self._unreached(cures, found))
-                yield _Passed(change, description_of(*(each.result for each in cures)), found)
+                like = self._worker_pool.do(like_sites, cure.rewriter, cure.result)
+                used = {site_key(site) for each in cures for _, site in each.result.sites}
+                functions = dict.fromkeys(
+                    site.function for site in like if site.function and site_key(site) not in used
+                )
+                yield _Passed(change, description_of(*(each.result for each in cures)), found, list(functions))
             if self._verified >= _MOST_VERIFIED:
                 return
 
@@ -174,10 +180,11 @@ class _Search:
         return [name for name in before if before[name] != after.get(name) or original.options != changed.options]
 
     def _result(self, passed: _Passed) -> VerifiedWorkaround:
-        change, description, checked = passed
+        change, description, checked, like_functions = passed
         program = Candidate(change.text, change.options(self._case.options))
         affected = list(dict.fromkeys([*checked.kernels, *self._affected_kernels(program)]))
-        verified = verification(checked, self._drivers, self._workspace.recording, affected)
+        scope = Scope(affected, like_functions, written_out_macros(self._case.program, change.text))
+        verified = verification(checked, self._drivers, self._workspace.recording, scope)
         source, patch = (
             each.decode(errors="replace") for each in (encoded(change.text), self._case.patch(change.text))
         )
@@ -189,8 +196,8 @@ def _with_reduced(hints: Hints, reduced: ReducedLaunch, worker_pool: WorkerPool)
     program = reduced.spec.program
     assert program
     candidate = Candidate(decoded(program.source), program.options)
-    found = worker_pool.each(lambda worker, name: worker.on_tree(rewrites.sites, candidate, name), REWRITES)
-    return hints._replace(in_reduced={name: sites for name, sites in zip(REWRITES, found, strict=True) if sites})
+    found = worker_pool.on_tree(all_sites, candidate) or {}
+    return hints._replace(in_reduced={name: sites for name, sites in found.items() if sites})
 
 
 def find_workaround(

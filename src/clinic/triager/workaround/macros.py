@@ -55,6 +55,15 @@ def _can_be_written_out(use: str, expansion: str) -> bool:
     return not kept or (not line_ends(use) and "COUNTER" not in "".join(kept))
 
 
+def _occurrences(words: list[str], line: str) -> list[tuple[int, int]]:
+    """Returns the spans in which a line has these tokens."""
+    found = list(TOKEN.finditer(line))
+    texts, count = [each[0] for each in found], len(words)
+    return [
+        (each.start(), found[at + count - 1].end()) for at, each in enumerate(found) if texts[at : at + count] == words
+    ]
+
+
 class ExpandedSource:
     """A source whose macro uses are expanded.
 
@@ -165,6 +174,19 @@ class ExpandedSource:
         }
         plain, lifted = applied(self._original, written_out), applied(self._original, in_macros)
         return lifted if lifted != plain and self._is_same_code(lifted, plain) else plain
+
+    def with_uses_restored(self, changed: str) -> str:
+        """Takes a restored source, and puts a use back where a rewrite has copied its expansion to a changed line."""
+        old, new = self._original.split("\n"), changed.split("\n")
+        lines = [at for at, line in enumerate(old) if len(old) == len(new) and line != new[at]]
+        for use in sorted(self._uses, key=lambda each: -len(each.expansion)) if lines else ():
+            written, words = self._original[use.start : use.end], tokens(use.expansion)
+            if lines[0] <= self._original.count("\n", 0, use.start) <= lines[-1] and not line_ends(written):
+                for at in lines:
+                    if words[1:] and not _occurrences(words, old[at]):
+                        new[at] = applied(new[at], (TextEdit(*span, written) for span in _occurrences(words, new[at])))
+        folded = "\n".join(new)
+        return folded if folded == changed or self._is_same_code(folded, changed) else changed
 
     def _lifted(self, start: int, end: int, edits: list[TextEdit]) -> list[TextEdit] | None:
         """Returns the same edits in the macro's definition or in this use's arguments, or None if neither has them."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from clinic.findings.words import counted, listed
+from clinic.kernel.clang.tree import Tree
 from clinic.kernel.model import Unit
 from clinic.kernel.source.edits import TextEdit, applied, compatible
 from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
@@ -14,7 +15,7 @@ from clinic.triager.workaround import rewrites
 from clinic.triager.workaround.macros import ExpandedSource
 from clinic.triager.workaround.probes import ProbedSource, probed
 from clinic.triager.workaround.rewrite_checks import expression_types, printed_program, retyped
-from clinic.triager.workaround.rewrites import RewriteSite
+from clinic.triager.workaround.rewrites import REWRITES, RewriteSite
 
 _T = TypeVar("_T")
 _MOST_NAMED = 3  # changes in a description
@@ -25,6 +26,7 @@ class SiteKey(NamedTuple):
 
     function: str
     focus: str
+    line: int
 
 
 class AppliedEdits(NamedTuple):
@@ -54,7 +56,7 @@ class RewrittenSource(NamedTuple):
 
 
 def site_key(site: RewriteSite) -> SiteKey:
-    return SiteKey(site.function, site.focus)
+    return SiteKey(site.function, site.focus, site.line)
 
 
 def description_of(*results: RewrittenSource) -> str:
@@ -86,11 +88,26 @@ def minimised(
     return result
 
 
+def all_sites(tree: Tree, opaque_macros: frozenset[str] = frozenset()) -> dict[str, list[RewriteSite]]:
+    return {name: rewrites.sites(tree, name, opaque_macros) for name in REWRITES}
+
+
 class Rewriter:
     """Rewrites one program, whose macros it expands first. A method that takes a worker runs on that worker."""
 
-    def __init__(self, worker_pool: WorkerPool, original: Candidate, unit_of: Callable[[Candidate], Unit]) -> None:
-        """`unit_of` says how the front end reads a version of the program."""
+    def __init__(
+        self,
+        worker_pool: WorkerPool,
+        original: Candidate,
+        unit_of: Callable[[Candidate], Unit],
+        *,
+        by_line: bool = False,
+    ) -> None:
+        """`unit_of` says how the front end reads a version of the program.
+
+        Sites with the same code in one function count as one, unless `by_line` is set.
+        """
+        self._by_line = by_line
         self._worker_pool = worker_pool
         self._original = original
         self._unit_of = unit_of
@@ -116,8 +133,19 @@ class Rewriter:
     def sites(self, worker: PoolWorker, program: Candidate, name: str) -> list[RewriteSite]:
         if (program, name) not in self._sites:
             found = self._on_tree(worker, rewrites.sites, program, name, self._expanded.opaque_macros)
-            self._sites[program, name] = found or []
+            self._keep_sites(program, name, found or [])
         return self._sites[program, name]
+
+    def all_sites(self, worker: PoolWorker, program: Candidate) -> dict[str, list[RewriteSite]]:
+        """Parses the program only once, unless a rewrite fails on it."""
+        for name, found in (self._on_tree(worker, all_sites, program, self._expanded.opaque_macros) or {}).items():
+            self._keep_sites(program, name, found)
+        return {name: self.sites(worker, program, name) for name in REWRITES}
+
+    def _keep_sites(self, program: Candidate, name: str, found: list[RewriteSite]) -> None:
+        if self._by_line:  # rewrites keep the numbers of lines
+            found = [site._replace(line=program.text.count("\n", 0, max(site.change).start) + 1) for site in found]
+        self._sites[program, name] = found
 
     def rewritten(self, worker: PoolWorker, plan: Plan, start: RewrittenSource) -> RewrittenSource | None:
         """Applies a plan. Returns None if one of its steps applies nowhere."""
@@ -146,6 +174,9 @@ class Rewriter:
     def restored(self, result: RewrittenSource) -> Candidate:
         """Returns the original with the result's changes, which go into a macro's definition where they can."""
         return result.program._replace(text=self._expanded.restored(result.program.text))
+
+    def with_uses_restored(self, restored: Candidate) -> Candidate:
+        return restored._replace(text=self._expanded.with_uses_restored(restored.text))
 
     def restored_in_place(self, result: RewrittenSource) -> Candidate:
         """Does as `restored`, but changes no macro's definition."""

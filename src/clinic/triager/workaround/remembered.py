@@ -6,6 +6,7 @@ in the cache: each is a JSON file in a private folder of the user's state direct
 
 import json
 import os
+import shlex
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -74,7 +75,7 @@ def remember(entry: RememberedWorkaround) -> Path:
     """Replaces an earlier entry for the same build and driver. Raises `ClinicError`, with a clause."""
     if not (folder := _folder()):
         raise ClinicError("there is no home folder, and `XDG_STATE_HOME` is not set")
-    path = folder / f"{digest((entry.source_digest, entry.options, entry.driver))[:16]}.json"
+    path = folder / f"{digest((entry.source_digest, entry.driver))[:12]}-{digest(entry.options)[:8]}.json"
     try:
         make_private_folders(str(folder))
         _require_private(folder.stat())
@@ -84,6 +85,11 @@ def remember(entry: RememberedWorkaround) -> Path:
     except ClinicError as error:
         raise ClinicError(f"`{folder}` is not private") from error
     return path
+
+
+def removal_command(path: Path) -> str:
+    """Returns the shell command that drops an entry, with those for the same source's other options."""
+    return f"rm {shlex.quote(str(path.parent / path.stem.partition('-')[0]))}*.json"
 
 
 def _read(path: Path) -> RememberedWorkaround:

@@ -18,6 +18,7 @@ class RewriteSite(NamedTuple):
     change: Change
     function: str
     focus: str  # the code that it changes, without white space; this identifies it in a changed source
+    line: int = 0  # of its last edit, if a search tells sites with the same code apart
 
 
 SiteFinder = Callable[[Syntax], Iterable[RewriteSite]]
