@@ -12,9 +12,9 @@ def sites_of(text, name, options=""):
     return front_end().on_tree(sites, Unit(encoded(text), options, "/", Dialect()), name)
 
 
-def rewritten(text, *names, options="", checks_types=True):
+def rewritten(text, names, *, options="", checks_types=True):
     """Applies each rewrite in turn at all of its sites. Each must have one, and keep the types and the lines."""
-    for name in names:
+    for name in names.split():
         changes = compatible(site.change for site in sites_of(text, name, options))
         assert changes, f"{name} applies nowhere in\n{text}"
         edits = [edit for change in changes for edit in change]
@@ -22,6 +22,8 @@ def rewritten(text, *names, options="", checks_types=True):
         assert changed.count("\n") == text.count("\n")
         if checks_types:
             units = (Unit(encoded(each), options, "/", Dialect()) for each in (text, changed))
-            assert retyped(text, edits, *(front_end().on_tree(expression_types, each) for each in units)) == []
+            assert not (
+                found := retyped(text, edits, *(front_end().on_tree(expression_types, each) for each in units))
+            ), found
         text = changed
     return text

@@ -11,7 +11,7 @@ from clinic.api import constants as cl
 from clinic.api.images import CHANNEL_TYPES, IMAGE_TYPES, ORDERS, Format
 from clinic.launch.model import ImageArgument, SamplerArgument, Storage
 from clinic.reference.conditions import Conditions
-from clinic.reference.images import Image
+from clinic.reference.images import Image, sampler_of
 from clinic.reference.judge import judge_value
 from clinic.reference.model import Operand, Operation, ValueType
 from sweep.cases import number_of
@@ -40,6 +40,10 @@ def random_pixels(format_, count, generator):
     return np.array(numbers, f"f{CHANNEL_TYPES[format_.channel_type].size}").tobytes()
 
 
+def literal_of(sampler):
+    return next(value for value in range(0x10, 0x30) if sampler_of(value) == sampler)
+
+
 def launched(runner, spec):
     result = runner.run(spec)
     if result.refusal:
@@ -47,7 +51,8 @@ def launched(runner, spec):
     return result
 
 
-def sweep_reads(runner, image_type, format_, seed=0):
+def sweep_reads(runner, image_type, format_, seed=0, edited=None):
+    """With `edited`, the source declares the samplers, and passes through that function."""
     generator, kind = random.Random(seed), IMAGE_TYPES[image_type]
     sides, colour, name = SIDES[: len(kind.axes)], COLOURS[format_.suffix], f"read_image{format_.suffix}"
     samplers = [each for each in SAMPLERS if colour == "float" or each.filter_mode == cl.FILTER_NEAREST]
@@ -58,16 +63,18 @@ def sweep_reads(runner, image_type, format_, seed=0):
         if sampler.has_normalised_coordinates:
             rows[:, : len(sides) - ("array" in kind.noun)] /= 5
     lanes = {1: ".x", 2: ".xy", 3: ""}[len(sides)]
+    given = {} if edited else {f"s{i}": sampler for i, sampler in enumerate(samplers)}
     source = f"""
-        kernel void k(read_only {kind.kernel_type} image, global float4 *at, global {colour}4 *out,
-                      {", ".join(f"sampler_t s{i}" for i in range(len(samplers)))}) {{
+        {" ".join(f"constant sampler_t s{i} = {literal_of(each)};" for i, each in enumerate(samplers) if edited)}
+        kernel void k(read_only {kind.kernel_type} image, global float4 *at, global {colour}4 *out
+                      {"".join(f", sampler_t {each}" for each in given)}) {{
             int i = get_global_id(0);
             {" ".join(f"out[i] = {name}(image, s{i}, at[i]{lanes}); i += {READS};" for i in range(len(samplers)))}
         }}"""
     argument = ImageArgument(0, image_type, format_, sides)
     content = random_pixels(format_, math.prod(sides), generator)
-    arguments = {"image": argument, "at": positions, "out": np.zeros_like(positions)}
-    arguments |= {f"s{i}": sampler for i, sampler in enumerate(samplers)}
+    arguments = {"image": argument, "at": positions, "out": np.zeros_like(positions)} | given
+    source = edited(source) if edited else source
     result = launched(runner, spec_of(source, READS, storages=[Storage.holding(content)], **arguments))
     image = Image(argument, content, Conditions.of(runner.target.about().properties))
     colours = np.frombuffer(result.contents[2][:], "u4").reshape(positions.shape)

@@ -67,12 +67,15 @@ def keep_in_memory(syntax: Syntax) -> Iterator[RewriteSite]:
         is_pointed_to = any(use.user and use.user.operator == "&" and use.user.kind == NodeKind.UNARY for use in uses)
         if variable.type.space != "private" or is_pointed_to or function.index[NodeKind.BLOCK]:
             continue
-        if not all(map(is_written, uses)) or (value and (not is_written(value) or value.kind == NodeKind.INITIALISERS)):
+        if not all(is_written(use) and is_evaluated_at_run_time(use) for use in uses):
+            continue
+        if value and (not is_written(value) or value.kind == NodeKind.INITIALISERS):
             continue
         end, type_ = variable.span.end, value_type(variable.type)
         edits = [TextEdit(end, end, "[1]")]
         if value:
-            edits += [TextEdit(at, at, brace) for at, brace in zip(span(value), "{}", strict=True)]
+            braces = (f"{{({type_})(", ")}") if variable.type.is_vector else "{}"  # a scalar must fill all lanes
+            edits += [TextEdit(at, at, brace) for at, brace in zip(span(value), braces, strict=True)]
         edits += (put(use, f"(*(volatile {type_} *){variable.name})") for use in uses)
         description = f"keep `{variable.name}` in a `volatile` private array across the barriers"
         yield site(description, function, variable, tuple(edits))
@@ -88,7 +91,9 @@ def _formula(syntax: Syntax, function: Function, variable: Node, uses: list[Node
     value = variable.initialiser
     if not value or not is_written(value) or value.kind == NodeKind.INITIALISERS or could_fuse(value):
         return None
-    if not is_number(variable.type) or "volatile" in variable.type.canonical or function.index[NodeKind.GOTO]:
+    if not is_number(variable.type) or "volatile" in variable.type.canonical:
+        return None
+    if function.index[NodeKind.GOTO] or function.index[NodeKind.BLOCK]:  # a block may run as another launch
         return None
     for node in value.walk():
         is_memory = node.kind in (NodeKind.SUBSCRIPT, NodeKind.MEMBER)

@@ -40,6 +40,8 @@ def conditional_as_if(syntax: Syntax) -> Iterator[RewriteSite]:
     for function, choice in syntax.nodes(NodeKind.CONDITIONAL):
         if not _is_scalar_choice(choice) or not (is_number(choice.type) or choice.type.is_pointer):
             continue
+        if any(each.kind == NodeKind.COMPOUND_LITERAL and not each.type.is_vector for each in choice.walk()):
+            continue  # it would live only as long as its branch
         (condition, *values), user = choice.children, choice.user
         first, second = (converted(each, choice.type) for each in values)
         is_stored = user and user.operator == "=" and is_statement(user) and plain(user.children[1]) is choice

@@ -21,7 +21,7 @@ _APPROXIMATE = re.compile(
 _REDUCED = re.compile(r"(?:native|half)_(\w+)")
 _OTHERS_BY_LANE = re.compile(r"fma|nan|remquo|bit_reverse|bitfield_\w+")
 _AS_OPERATORS = {"divide": "x / y", "recip": "1 / x"}
-_PARAMETERS = "xyzw"
+_PARAMETERS = "xyzwu"
 
 
 class Overload(NamedTuple):
@@ -66,12 +66,12 @@ def is_by_lane(name: str) -> bool:
     return any(name in each for table in ("exact", "formula", "special") for each in scalars.tables()[table].values())
 
 
-def _sites(syntax: Syntax, write: Writer, description: str) -> Iterator[RewriteSite]:
+def overload_sites(syntax: Syntax, write: Writer, description: str) -> Iterator[RewriteSite]:
     def signature(function: Function, call: Node) -> str | None:
         name, types = function.calls[call], [each.type for each in call.arguments]
         if not isinstance(name, str) or not 0 < len(types) <= len(_PARAMETERS) or not call_opening(syntax, call):
             return None
-        is_numeric = all(is_number(each.inner if each.is_pointer else each) for each in types)
+        is_numeric = all(is_number(each.inner if each.is_pointer else each) or each.base == "event_t" for each in types)
         return f"{name}({','.join(declared(each, '') for each in types)})" if is_numeric else None
 
     for function, focus, calls in grouped(syntax, signature, NodeKind.CALL):
@@ -80,11 +80,13 @@ def _sites(syntax: Syntax, write: Writer, description: str) -> Iterator[RewriteS
         if helper := write(helpers, overload):
             openings = filter(None, (call_opening(syntax, call) for call in calls))
             type_ = max(overload.types, key=lambda each: each.lanes)
-            said = f"`{overload.name}`" + (f" of `{type_.base}`" if not re.match("v(load|store)", focus) else "")
+            said = f"`{overload.name}`" + (
+                f" of `{type_.base}`" if not any(each.is_pointer for each in overload.types) else ""
+            )
             yield from helpers.sites(description.format(said), focus, (TextEdit(*at, f"{helper}(") for at in openings))
 
 
-def _whole(helpers: Helpers, overload: Overload, body: str) -> str:
+def define_overload(helpers: Helpers, overload: Overload, body: str) -> str:
     return helpers.define(f"own_{overload.name}", overload.result.base, overload.parameters, body)
 
 
@@ -110,13 +112,13 @@ def _by_lanes(helpers: Helpers, overload: Overload, scalar_function: str) -> str
         lanes = [f"({result.scalar.base})({each} ? -1 : 0)" for each in lanes]
     value = vector_of(result, lanes)
     body = f"{before} {result.base} all_lanes = {value}; {after} return all_lanes;" if after else f"return {value};"
-    return _whole(helpers, overload, body)
+    return define_overload(helpers, overload, body)
 
 
 def _from_scalar(helpers: Helpers, overload: Overload, body: str | None) -> str | None:
     """Defines the helper for an overload, given the body for scalars."""
     if not body or not overload.result.is_vector:
-        return body and _whole(helpers, overload, body)
+        return body and define_overload(helpers, overload, body)
     parameters = [
         f"{type_.inner.scalar.base} *{name}" if type_.is_pointer else f"{type_.scalar.base} {name}"
         for name, type_ in zip(_PARAMETERS, overload.types, strict=False)
@@ -131,13 +133,13 @@ def by_definition(syntax: Syntax) -> Iterator[RewriteSite]:
 
     def write(helpers: Helpers, overload: Overload) -> str | None:
         if body := vectors.exact(*overload):
-            return _whole(helpers, overload, body)
+            return define_overload(helpers, overload, body)
         if overload.types[0].is_pointer:
             return None
         body = scalars.conversion(overload.name, overload.scalar, overload.result.scalar)
         return _from_scalar(helpers, overload, body or overload.from_table("exact"))
 
-    return _sites(syntax, write, "compute {} by its definition, in a helper")
+    return overload_sites(syntax, write, "compute {} by its definition, in a helper")
 
 
 @for_wrong_results(CHEAP)
@@ -148,7 +150,7 @@ def lane_by_lane(syntax: Syntax) -> Iterator[RewriteSite]:
         is_split = overload.result.is_vector and is_by_lane(overload.name)
         return _by_lanes(helpers, overload, overload.scalar_name) if is_split else None
 
-    return _sites(syntax, write, "compute {} lane by lane")
+    return overload_sites(syntax, write, "compute {} lane by lane")
 
 
 @for_wrong_results(CHEAP)
@@ -161,7 +163,7 @@ def special_values(syntax: Syntax) -> Iterator[RewriteSite]:
         )
         return _from_scalar(helpers, overload, f"{tests} return {overload.scalar_call};") if tests else None
 
-    return _sites(syntax, write, "give {} the results that the specification prescribes for special values")
+    return overload_sites(syntax, write, "give {} the results that the specification prescribes for special values")
 
 
 @for_wrong_results(CHEAP)
@@ -170,13 +172,13 @@ def by_formula(syntax: Syntax) -> Iterator[RewriteSite]:
 
     def write(helpers: Helpers, overload: Overload) -> str | None:
         if body := vectors.formula(*overload):
-            return _whole(helpers, overload, body)
+            return define_overload(helpers, overload, body)
         if found := _REDUCED.fullmatch(overload.name):
             precise = _AS_OPERATORS.get(found[1]) or overload._replace(name=found[1]).scalar_call
-            return _whole(helpers, overload, f"return {precise};")
+            return define_overload(helpers, overload, f"return {precise};")
         return None if overload.types[0].is_pointer else _from_scalar(helpers, overload, overload.from_table("formula"))
 
-    return _sites(syntax, write, "compute {} from other operations, which may round differently")
+    return overload_sites(syntax, write, "compute {} from other operations, which may round differently")
 
 
 @for_wrong_results(EXPENSIVE)
@@ -192,4 +194,4 @@ def in_higher_precision(syntax: Syntax) -> Iterator[RewriteSite]:
         arguments = ", ".join(f"({wider}){name}" if type_.scalar.is_float else name for name, type_ in pairs)
         return _from_scalar(helpers, overload, f"return ({overload.scalar.base}){overload.name}({arguments});")
 
-    return _sites(syntax, write, "compute {} in a higher precision")
+    return overload_sites(syntax, write, "compute {} in a higher precision")

@@ -33,7 +33,8 @@ def declared(type_: Type, name: str) -> str:
     if not type_.is_pointer:
         return f"{type_.base} {name}"
     space = "" if type_.inner_space == "generic" else f"{type_.inner_space} "
-    return f"{'const ' if type_.inner.is_const else ''}{space}{type_.inner.base} *{name}"
+    qualifiers = "".join(f"{each} " for each in ("const", "volatile") if each in type_.inner.canonical.split())
+    return f"{qualifiers}{space}{type_.inner.base} *{name}"
 
 
 @lru_cache(maxsize=1)
@@ -80,6 +81,12 @@ def token_after(syntax: Syntax, position: int) -> tuple[int, str]:
     """Returns the position and the first character of the next token."""
     piece = next(code_pieces(syntax.text, position))
     return piece.start(), piece[0][0]
+
+
+def put_other_type(syntax: Syntax, node: Node, new: str) -> TextEdit:
+    """Replaces an expression by text of another type. The edit takes in the next token, so no types are compared."""
+    end, token = token_after(syntax, span(node)[1])
+    return TextEdit(span(node)[0], end + 1, new + token)
 
 
 def call_opening(syntax: Syntax, call: Node) -> tuple[int, int] | None:

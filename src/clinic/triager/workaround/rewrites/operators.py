@@ -210,7 +210,7 @@ def move_negation(syntax: Syntax) -> Iterator[RewriteSite]:
             if _is_negation(syntax, negation := plain(negated)):
                 start = span(negation)[0]
                 change = (
-                    TextEdit(start, start + 1, " " * syntax.text[start - 1].isalnum()),
+                    TextEdit(start, start + 1, "" if syntax.text[start - 1] in " (" else " "),
                     put(other, f"(-{operand(other)})"),
                 )
                 yield site(

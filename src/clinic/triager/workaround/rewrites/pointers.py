@@ -29,7 +29,7 @@ from clinic.triager.workaround.rewrites.conditions import (
     variables_in,
     with_type,
 )
-from clinic.triager.workaround.rewrites.helpers import Helpers, is_number
+from clinic.triager.workaround.rewrites.helpers import Helpers, is_number, put_other_type
 
 _MOST_POINTERS = 8  # in one choice
 
@@ -84,7 +84,8 @@ def _of_variable(syntax: Syntax, function: Function, variable: Node) -> _Choice 
         else:
             pointers.append(kept := syntax.fresh(f"{name}_{number}"))
             lines.append(f"{value_type(variable.type)} {kept} = 0;")
-            edits.append(put(value, f"({kept} = {operand(value)}, {chosen} = {number}, {kept})"))
+            text = f"({kept} = {operand(value)}, {chosen} = {number}, {kept})"
+            edits.append(put(value, text) if is_address else put_other_type(syntax, value, text))
     tests = [f"{chosen} == {number}" for number in range(len(values) - 1)]
     return _Choice(function, variable, uses, values, pointers, tests, [*syntax.around(holder, lines), *edits])
 

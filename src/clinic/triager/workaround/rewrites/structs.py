@@ -15,7 +15,7 @@ from clinic.kernel.source.edits import TextEdit
 from clinic.triager.workaround.rewrites.aggregates import has_address, is_plain_data
 from clinic.triager.workaround.rewrites.base import CHEAP, FREE, RewriteSite, for_wrong_results, site
 from clinic.triager.workaround.rewrites.conditions import has_unseen_uses, may_come_first
-from clinic.triager.workaround.rewrites.helpers import call_opening, token_after
+from clinic.triager.workaround.rewrites.helpers import call_opening, put_other_type, token_after
 from clinic.triager.workaround.rewrites.layout import code_pieces
 from clinic.triager.workaround.rewrites.variables import is_seen_by_host, taken_as
 
@@ -167,14 +167,9 @@ def pass_by_members(syntax: Syntax) -> Iterator[RewriteSite]:
         for prototype in (each for each in syntax.tree.declarations_of(helper.node) if each is not helper.node):
             edits.append(put([each for each in prototype.children if each.kind == NodeKind.PARAMETER][index], listed))
         edits += (_reopened(syntax, call) for _, call in calls)
-        edits += (_spread(syntax, each, [path for path, _ in members]) for each in given)
+        for argument in given:
+            edits.append(put_other_type(syntax, argument, ", ".join(operand(argument) + path for path, _ in members)))
         yield site(f"pass `{name}` to `{helper.name}` member by member", helper, parameter, tuple(edits))
-
-
-def _spread(syntax: Syntax, argument: Node, paths: list[str]) -> TextEdit:
-    """The edit takes in the token that follows, since it leaves no expression of the argument's type."""
-    end, token = token_after(syntax, span(argument)[1])
-    return TextEdit(span(argument)[0], end + 1, ", ".join(operand(argument) + path for path in paths) + token)
 
 
 @for_wrong_results(CHEAP, is_proved=True)
