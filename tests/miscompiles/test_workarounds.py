@@ -112,6 +112,15 @@ kernel void other(global long *v) {{ v[0] = 1; }}
     assert list(array_of(spec, runner_of(FAULTY).run(spec), "v", np.int64)) == [-9, -19]
 
 
+def test_a_change_that_would_harm_a_build_with_other_types_is_kept_out_of_it(pool):
+    source = SOURCE.replace("long", "T").replace("-3L", "(T)-3").replace("-7L", "(T)-7")
+    with recorded(launch(source, options="-DT=long"), launch(source, [2**31 - 1], options="-DT=int")) as found:
+        program, workaround, [build] = find_workaround(*found, pool, None)
+    assert workaround.options == "-DT=long -DCLINIC_WORKAROUND" and build.changed == program
+    spec = spec_of(program.text, 1, options="-DT=int", v=np.array([2**31 - 1], np.int32))
+    assert list(array_of(spec, runner_of(FAULTY).run(spec), "v", np.int32)) == [-(2**31)]
+
+
 def test_the_search_ends_at_the_deadline(pool, monkeypatch):
     monkeypatch.setattr(pool, "deadline", time.monotonic())
     with recorded(launch(SOURCE)) as found, pytest.raises(OutOfTime):

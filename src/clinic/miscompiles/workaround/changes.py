@@ -1,5 +1,6 @@
 """Carries a change of one source, or of its options, over to each recorded program that would get it."""
 
+import itertools
 from functools import cache
 from typing import NamedTuple
 
@@ -14,15 +15,39 @@ from clinic.triager.case import Case
 from clinic.triager.reduce.pool import Candidate
 from clinic.triager.workaround.other_options import other_options
 
+GUARD = "CLINIC_WORKAROUND"
+
 
 class SourceChange(NamedTuple):
     """A candidate for a workaround."""
 
     text: str  # of the miscompiled source, with its includes inlined
     option_change: str = ""  # a description from `other_options`
+    guarded_for: frozenset[str] = frozenset()  # the recorded options of the builds that get `-D` with `GUARD`
 
-    def options(self, old: str) -> str:
+    def options(self, old: str, recorded: str) -> str:
+        """`old` are a build's options, which differ from the `recorded` ones if they name copies of the headers."""
+        if recorded in self.guarded_for:
+            return f"{old} -D{GUARD}".lstrip()
         return next((new for new, description in other_options(old) if description == self.option_change), old)
+
+
+def guarded(original: str, changed: str) -> str | None:
+    """Returns a source that has the changed lines only where `GUARD` is defined, or None if that may not be safe."""
+    old, new = original.split("\n"), changed.split("\n")
+    if len(old) != len(new) or "__LINE__" in original or GUARD in original:
+        return None
+    lines: list[str] = []
+    for is_same, group in itertools.groupby(zip(old, new, strict=True), key=lambda pair: pair[0] == pair[1]):
+        before, after = zip(*group, strict=True)
+        if is_same:
+            lines += before
+            continue
+        is_continued = any(line.rstrip().endswith("\\") for line in (*lines[-1:], before[-1]))
+        if is_continued or any("\n".join(each).count("/*") != "\n".join(each).count("*/") for each in (before, after)):
+            return None
+        lines += (f"#ifdef {GUARD}", *after, "#else", *before, "#endif")
+    return "\n".join(lines)
 
 
 class ChangedBuild(NamedTuple):
@@ -80,7 +105,7 @@ class Patcher:
         return [
             ChangedBuild(
                 Candidate(self.inlined_text(source), source.options),
-                Candidate(self._text(source, change.text), change.options(source.options)),
+                Candidate(self._text(source, change.text), change.options(source.options, source.options)),
                 source,
                 launch.recorded.program.link_options is None,
             )
@@ -95,7 +120,9 @@ class Patcher:
             return None
         # The prepared options name the copies of the headers, which an include that was not inlined still needs.
         first, *linked = (
-            part._replace(source=encoded(build.changed.text), options=change.options(part.options))
+            part._replace(
+                source=encoded(build.changed.text), options=change.options(part.options, build.source.options)
+            )
             if build.original != build.changed
             else part
             for part, build in zip((program, *program.linked), builds, strict=True)

@@ -47,7 +47,7 @@ class _Tried(NamedTuple):
 
 
 def _preference(tried: _Tried) -> tuple[float, int, int]:
-    """Prefers a result that is sure to be right, then the cheaper rewrite, and then the shorter change."""
+    """Prefers the result that is nearest to the reference's, then the cheaper rewrite, and then the shorter change."""
     sites = tried.result.sites if tried.result else ()
     size = sum(len(edit.new) for _, site in sites for edit in site.change)
     return tried.screening.error, max(REWRITES[name].cost for name, _ in sites), size
@@ -71,8 +71,8 @@ class RewriteSearch:
         self._screen = screen
         self._end = end
         self._screenings: dict[Candidate, Screening] = {}
-        self._effective: dict[str, None] = {}  # the rewrites that have changed the launch's result
-        self._failed: dict[str, None] = {}  # those with which it gave none
+        self._effective: dict[str, None] = {}  # the rewrites that have changed the launch's wrong result
+        self._others: dict[str, None] = {}  # those with which it gave no result, or one that passed
 
     def cures(self, kernel: str, hints: Hints) -> Iterator[Cure]:
         rewriter, seen = self._rewriter, set[Candidate]()
@@ -112,7 +112,7 @@ class RewriteSearch:
 
     def _rounds(self, ranking: Ranking) -> Iterator[Iterable[Plan]]:
         yield ranking.singles()
-        names = dict.fromkeys([*self._effective, *self._failed, *ranking.overlapping()])
+        names = dict.fromkeys([*self._effective, *self._others, *ranking.overlapping()])
         yield itertools.islice(ranking.single_sites(names), _MOST_SINGLE_SITES)
         yield itertools.islice(ranking.pairs(list(self._effective)), _MOST_PAIRS)
 
@@ -141,7 +141,7 @@ class RewriteSearch:
             found = self._worker_pool.each(self._tried, batch)
             for plan, _, (outcome, _) in found:
                 if outcome != "unchanged":
-                    (self._failed if outcome == "failed" else self._effective)[plan[0].rewrite] = None
+                    (self._effective if outcome == "differently-wrong" else self._others)[plan[0].rewrite] = None
             yield from sorted((each for each in found if each.screening.passes), key=_preference)
 
     def _smallest(self, tried: _Tried, ranking: Ranking) -> RewrittenSource:

@@ -20,7 +20,7 @@ class Screening(NamedTuple):
     """What a changed program did. `promising` is a result that only a search for its cause can judge."""
 
     outcome: Literal["right", "promising", "differently-wrong", "unchanged", "failed"]
-    error: float = 0.0  # the largest relative one, if it is `promising`
+    error: float = 0.0  # the largest relative one, by which it differs from the reference's result, if it passes
 
     @property
     def passes(self) -> bool:
@@ -65,10 +65,9 @@ class WrongLaunch:
             result = runner.run(spec)
             if last is None or not self.judge.are_equal(result, last):
                 last = result
-                if (screening := self._screening(result)).outcome != "right":
-                    found = screening
-                if not found.passes:
-                    break
+                if not (screening := self._screening(result)).passes:
+                    return screening
+                found = max(found, screening, key=lambda each: (each.outcome != "right", each.error))
         return found
 
     def _screening(self, result: LaunchResult) -> Screening:
@@ -78,7 +77,7 @@ class WrongLaunch:
             return Screening("unchanged")
         judgement = self.judge.judged_on_faulty(result)
         if judgement in ("equal", "allowed"):
-            return Screening("right")
+            return Screening("right", self._error(result))
         has_moved = any(each.largest.data_in(result) != each.largest.data[0] for each in self._differences)
         if judgement == "unknown" and has_moved:
             return Screening("promising", self._error(result))

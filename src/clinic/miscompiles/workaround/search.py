@@ -12,7 +12,7 @@ from clinic.kernel.model import Unit
 from clinic.kernel.source.edits import decoded, encoded
 from clinic.launch.model import ProgramSpec
 from clinic.miscompiles.model import Miscompile, ReducedLaunch
-from clinic.miscompiles.workaround.changes import ChangedBuild, SourceChange
+from clinic.miscompiles.workaround.changes import GUARD, ChangedBuild, SourceChange, guarded
 from clinic.miscompiles.workaround.configuration import written_out_macros
 from clinic.miscompiles.workaround.evidence import Scope, verification
 from clinic.miscompiles.workaround.judging import Drivers, LaunchJudge
@@ -31,7 +31,7 @@ from clinic.triager.workaround.rewrites import REWRITES
 _SHARE_FOR_REWRITES = 0.7  # of the time; the rest is for other options
 _MOST_VERIFIED = 8  # rewritten sources
 _MOST_STAGES = 4  # wrong launches that are worked around in turn
-_MOST_INCOMPLETE = 2  # rewritten sources that are passed over in the hope of one whose evidence has no gap
+_MOST_INCOMPLETE = 3  # rewritten sources that are passed over in the hope of one without shortcomings
 # About 256 work-items, so that a probe in a large launch does not print millions of lines.
 _SOME_ITEMS = (
     "(get_global_id(0) + get_global_size(0) * (get_global_id(1) + get_global_size(1) * get_global_id(2)))"
@@ -52,6 +52,12 @@ class _Passed(NamedTuple):
     description: str
     checked: Checked
     like_functions: Sequence[str] = ()  # that have more of the code that was changed
+
+    @property
+    def shortcomings(self) -> tuple[int, ...]:
+        """The most serious come first. Even an allowed change of rounding is one, since a user may compare bits."""
+        checked = self.checked
+        return len(checked.left_wrong), len(checked.gaps), checked.rounded_on_reference
 
 
 class _Search:
@@ -75,13 +81,12 @@ class _Search:
         self._macros = vendor_macros(worker_pool, self._case.program)
 
     def find(self, hints: Hints) -> VerifiedWorkaround | None:
-        """Prefers one whose evidence has no gap, and that leaves no launch of the program wrong."""
         incomplete: list[_Passed] = []
         try:
             for source in (self._by_rewrites(self._case.program.text, [self._first], (), hints), self._by_options()):
                 known = len(incomplete)
                 for passed in source:
-                    if not passed.checked.gaps and not passed.checked.left_wrong:
+                    if not any(passed.shortcomings):
                         return self._result(passed)
                     incomplete.append(passed)
                     if not passed.change.option_change and len(incomplete) - known == _MOST_INCOMPLETE:
@@ -89,7 +94,7 @@ class _Search:
         except OutOfTime:
             if not incomplete:
                 raise
-        return self._result(min(incomplete, key=lambda each: len(each.checked.left_wrong))) if incomplete else None
+        return self._result(min(incomplete, key=lambda each: each.shortcomings)) if incomplete else None
 
     def _unit(self, program: ProgramSpec, candidate: Candidate) -> Unit:
         unit = self._drivers.faulty.unit(program)
@@ -122,14 +127,21 @@ class _Search:
         for cure in search.cures(launch.spec.kernel, hints):
             cures, change = (*earlier, cure), SourceChange(self._case.with_own_line_ends(cure.text))
             names = [name for each in cures for name, _ in each.result.sites]
-            found = self._verifier.checked(change, is_proved=all(REWRITES[name].is_proved for name in names))
+            is_proved = all(REWRITES[name].is_proved for name in names)
+            found, description = (
+                self._verifier.checked(change, is_proved=is_proved),
+                description_of(*(each.result for each in cures)),
+            )
+            if isinstance(found, Rejection) and (narrowed := self._only_for(launches, change, found)):
+                change, found = narrowed, self._verifier.checked(narrowed, is_proved=is_proved)
+                description += f", under `#ifdef {GUARD}`; add `-D{GUARD}` to the options of the wrong build only"
             self._verified += 1
             rejection = found if isinstance(found, Rejection) else next(iter(found.left_wrong), None)
             if rejection and (number := rejection.judge.launch.recorded.number) not in pursued:
                 pursued.add(number)
                 if further := self._further(rejection, launches):
                     more = hints._replace(cures=names)
-                    yield from self._by_rewrites(change.text, [*launches, further], cures, more)
+                    yield from self._by_rewrites(cure.text, [*launches, further], cures, more)
             if isinstance(found, Checked):
                 found.gaps |= dict.fromkeys(self._unreached(cures, found))
                 like = self._worker_pool.do(like_sites, cure.rewriter, cure.result)
@@ -137,9 +149,17 @@ class _Search:
                 functions = dict.fromkeys(
                     site.function for site in like if site.function and site_key(site) not in used
                 )
-                yield _Passed(change, description_of(*(each.result for each in cures)), found, list(functions))
+                yield _Passed(change, description, found, list(functions))
             if self._verified >= _MOST_VERIFIED:
                 return
+
+    def _only_for(self, launches: list[WrongLaunch], change: SourceChange, rejection: Rejection) -> SourceChange | None:
+        """A change for one build's types or constants may harm another build, which then keeps the original lines."""
+        options = frozenset(recorded_sources(each.judge.launch)[0].options for each in launches)
+        if rejection.wrong or recorded_sources(rejection.judge.launch)[0].options in options:
+            return None
+        text = guarded(self._case.program.text, change.text)
+        return SourceChange(self._case.with_own_line_ends(text), guarded_for=options) if text else None
 
     def _further(self, rejection: Rejection, launches: list[WrongLaunch]) -> WrongLaunch | None:
         """Returns the launch if it is wrong with the original too, and further rewrites of this source may help."""
@@ -181,14 +201,18 @@ class _Search:
 
     def _result(self, passed: _Passed) -> VerifiedWorkaround:
         change, description, checked, like_functions = passed
-        program = Candidate(change.text, change.options(self._case.options))
+        program = Candidate(change.text, change.options(self._case.options, self._case.options))
         affected = list(dict.fromkeys([*checked.kernels, *self._affected_kernels(program)]))
-        scope = Scope(affected, like_functions, written_out_macros(self._case.program, change.text))
+        scope = Scope(
+            affected, like_functions, [] if change.guarded_for else written_out_macros(self._case.program, change.text)
+        )
         verified = verification(checked, self._drivers, self._workspace.recording, scope)
         source, patch = (
             each.decode(errors="replace") for each in (encoded(change.text), self._case.patch(change.text))
         )
         builds = tuple(each for each in checked.builds if each.original != each.changed)
+        if change.guarded_for:  # for the others nothing changes
+            builds = tuple(each for each in builds if each.original.options in change.guarded_for)
         return VerifiedWorkaround(program, Workaround(description, program.options, *verified, source, patch), builds)
 
 
