@@ -38,6 +38,7 @@ from clinic.replayer.programs import LaunchPreparer
 from clinic.targets.model import Settings
 from clinic.triager.reduce.pool import Candidate, WorkerPool
 from clinic.triager.workaround.macros import ExpandedSource
+from clinic.triager.workaround.probes import probed
 
 FAULTY, REFERENCE = "rusticl", "intel-cpu"
 CALL = "mad_sat(v[i], -3L, -7L)"
@@ -135,6 +136,20 @@ def test_a_change_must_be_right_in_every_launch_and_on_both_drivers(pool):
         assert rejected_at(verifier, SOURCE.replace(CALL, f"({CALL})")) == 1
         is_reference = "#ifdef cl_intel_subgroups\nv[i]++;\n#endif\n}"
         assert rejected_at(verifier, SOURCE.replace(CALL, f"v[i] ? {CALL} : -7L").replace("}", is_reference)) == 1
+
+
+def test_changed_code_that_no_launch_reaches_is_a_gap(pool):
+    source = SOURCE.replace("}", "if (i > 9) v[i] = 5;\n}")
+    with verifier_of(pool, launch(source)) as verifier:
+        checked = verifier.checked(SourceChange(source.replace(CALL, RIGHT)), is_proved=False)
+
+        def gap(code):
+            spans = [(source.index(code), source.index(code) + len(code))]
+            return verifier.unreached(
+                [pool.on_tree(probed, Candidate(source, ""), spans, "get_global_id(0) == 1")], checked
+            )
+
+        assert not gap(CALL) and "reach all the changed code in `k`" in gap("5")
 
 
 def test_a_changed_header_is_verified_in_each_source_that_includes_it(pool):

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import Bench, detail, environment_for, only, rules, with_drivers
+from support import Bench, detail, environment_for, only, rules, text_at, with_drivers
 
 from clinic.miscompiles.finding import comparison_of, first_miscompile
 from clinic.miscompiles.workaround.remembering import remember_workaround
@@ -93,6 +93,7 @@ def test_it_is_applied_at_each_call_until_it_is_dropped(healed, bench, entry):
     warning = only(report)
     assert output == RIGHT and (warning.rule, report.verdict) == ("healed", "driver")
     assert "gives wrong results for `total`" in warning.message and "+++ total.cl" in detail(warning, "patch")
+    assert "mad_sat" in text_at(warning.location)
     assert b"own_mad_sat" in open_recording("healed.clinic").launches[0].program.sources[0].text
     [command] = re.findall(r"run\.clinic`.*`(rm .*)`", detail(warning, "from"))
     assert bench.shell("sh", "-c", command).returncode == 0 and not entry.exists()

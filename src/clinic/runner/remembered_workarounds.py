@@ -31,10 +31,12 @@ _SHARED_LINES = 0.5  # a source that has this share of another's lines counts as
 _AGAIN = "record this run with `--record`, and give that to `clinic triage`"
 
 
-def locate_change(healed: Finding, suspect: SuspectSource, case: Case, changed: str) -> None:
-    """Puts a finding at the first change that a workaround makes, or else at the host's build."""
+def locate_change(healed: Finding, suspect: SuspectSource, case: Case, changed: str, *, is_last: bool = False) -> None:
+    """Puts a finding at the first or the last change that a workaround makes, or else at the host's build."""
     spans = [Span(None, start, max(end, start + 1)) for start, end, _ in between(case.program.text, changed)]
-    healed.location = next(filter(None, map(case.reporter.location, spans[:1])), suspect.built_at)
+    healed.location = next(
+        filter(None, map(case.reporter.location, spans[-1:] if is_last else spans[:1])), suspect.built_at
+    )
     if suspect.built_at and suspect.built_at != healed.location:
         healed.related.append(Related(suspect.built_at, "it is built here"))
 
@@ -167,7 +169,7 @@ def _healed_finding(
     )
     advice = "apply the patch" if patch else entry.description
     healed = finding(rules.HEALED, message, f"{advice}, since without `--heal` the results are still wrong")
-    locate_change(healed, suspect, case, entry.changed)
+    locate_change(healed, suspect, case, entry.changed, is_last=True)  # a new helper comes before its use
     details = [
         Detail("evidence", entry.fault),
         Detail("workaround", entry.description),

@@ -81,6 +81,8 @@ class _Search:
         self._macros = vendor_macros(worker_pool, self._case.program)
 
     def find(self, hints: Hints) -> VerifiedWorkaround | None:
+        if not self._is_wrong_unchanged():
+            return None
         incomplete: list[_Passed] = []
         try:
             for source in (self._by_rewrites(self._case.program.text, [self._first], (), hints), self._by_options()):
@@ -95,6 +97,13 @@ class _Search:
             if not incomplete:
                 raise
         return self._result(min(incomplete, key=lambda each: each.shortcomings)) if incomplete else None
+
+    def _is_wrong_unchanged(self) -> bool:
+        """If the fault does not show in a worker, or with the includes inlined, every change would pass."""
+        program = self._first.judge.launch.spec.program
+        assert program
+        inlined = program._replace(source=encoded(self._case.program.text))
+        return not self._worker_pool.do(self._first.screened, inlined).passes
 
     def _unit(self, program: ProgramSpec, candidate: Candidate) -> Unit:
         unit = self._drivers.faulty.unit(program)
