@@ -4,6 +4,7 @@ typedef struct { short low, high; } Range;
 typedef struct { int k; Range ranges[2]; union Either { int whole; char bytes[4]; } either; } Record;
 typedef struct { int a, b; } Pair;
 constant int odd[2] = {1, 3}, even[4] = {2, 4, 6, 8};
+constant int3 corners[3] = {(int3)(1, 2, 3), (int3)(4)};
 
 int widened(Record, int);
 Pair swapped(Pair pair) { Pair other = {pair.b, pair.a}; if (pair.a & 1) return other; return pair; }
@@ -101,5 +102,5 @@ kernel void k(global int *v, global Pair *pairs, global int *out, int n) {
     out[1] = structs(pairs + i, a, b);
     out[2] = pointers(v + i, a, b);
     out[3] = loops(a, b);
-    out[4] = operations(a, b);
+    out[4] = operations(a, b) + corners[a % 3].z + corners->y + sizeof corners;
 }

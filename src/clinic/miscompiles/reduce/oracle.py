@@ -95,7 +95,8 @@ class MiscompileOracle:
         self._observations: dict[Candidate, Observation] = {}
         self._start: Observation | None = None
         self._start_doubts: set[str] | None = None
-        self._start_is_right_unoptimised: bool | None = None
+        self._first_interpreted: Observation | None = None
+        self._is_first_right_unoptimised: bool | None = None
 
     def begin(self, worker: PoolWorker, start: Candidate) -> bool:
         """Learns how the unreduced candidate fails. Returns False if it does not."""
@@ -119,6 +120,7 @@ class MiscompileOracle:
     def adopt(self, candidate: Candidate) -> None:
         """Is told of each step that is kept."""
         if not (whole := self._observations[candidate].whole).problem:
+            self._first_interpreted = self._first_interpreted or self._observations[candidate]
             seconds = max(_LEAST_INTERPRETER_SECONDS, _SLOWER * whole.seconds)
             self._standard = _Standard(frozenset(map(kind_of, whole.doubts)), whole.has_non_finite, seconds)
 
@@ -143,15 +145,12 @@ class MiscompileOracle:
         seen = [each for each in found if isinstance(each, Observation)]
         if len(seen) < (len(found) if self._is_steady else 1):
             return None
-        checks: list[Callable[[PoolWorker], object]] = [
-            lambda worker: self._is_alike(worker, seen[0]),
-            lambda worker: self._new_doubts(worker, seen[0].launch),
-        ]
-        is_alike, checked = pool.each(lambda worker, check: check(worker), checks)
-        assert isinstance(checked, tuple)
-        doubts, new_doubts = checked
-        if not is_alike or new_doubts or not (miscompile := pool.do(self._proved, seen[0])):
+        if not pool.do(self._is_alike, seen[0]):
             return None
+        doubts, new_doubts = pool.do(self._new_doubts, seen[0].launch)
+        if new_doubts or not (miscompile := pool.do(self._proved, seen[0])):
+            return None
+        is_right_unoptimised = pool.do(self._is_right_unoptimised, seen[0])
         runs, wrong_runs = sum(each.runs for each in seen), sum(each.wrong_runs for each in seen)
         self._observations[candidate] = seen[0]
         self.reduced = ReducedLaunch(
@@ -159,7 +158,7 @@ class MiscompileOracle:
             tuple(seen[0].required),
             runs,
             wrong_runs,
-            bool(self._start_is_right_unoptimised) and _UNOPTIMISED not in candidate.options,
+            is_right_unoptimised,
             (*seen[0].whole.doubts, *sorted(doubts)),
         )
         return candidate
@@ -264,10 +263,11 @@ class MiscompileOracle:
         right = self._reference(worker).run(seen.launch.spec, self._patience)
         if right.refusal or any(each.is_wrong for each in requirements.given_by(right, seen.required)):
             return False
-        if self._start_is_right_unoptimised is None:
-            assert self._start
-            self._start_is_right_unoptimised = self._is_right_unoptimised(worker, self._start)
-        return self._is_right_unoptimised(worker, seen) == self._start_is_right_unoptimised
+        if not (first := self._first_interpreted):  # a reference alone does not show that another result is wrong
+            return True
+        if self._is_first_right_unoptimised is None:
+            self._is_first_right_unoptimised = self._is_right_unoptimised(worker, first)
+        return self._is_right_unoptimised(worker, seen) == self._is_first_right_unoptimised
 
     def _new_doubts(self, worker: PoolWorker, launch: PreparedLaunch) -> tuple[set[str], set[str]]:
         """Returns all that the sanitizer finds on the reference, and those kinds that it does not in the original."""

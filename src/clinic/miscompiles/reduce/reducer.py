@@ -11,25 +11,38 @@ from clinic.miscompiles.reduce.candidates import spec_of, with_spec
 from clinic.miscompiles.reduce.checks import interpreted
 from clinic.miscompiles.reduce.oracle import MiscompileOracle, Observation
 from clinic.replayer.runner import LaunchRunner
-from clinic.triager.reduce import passes
 from clinic.triager.reduce.oracle import Interest
-from clinic.triager.reduce.passes import Pass, declarations, expressions, statements
+from clinic.triager.reduce.passes import Pass, declarations, expressions, statements, text
 from clinic.triager.reduce.pool import Candidate, WorkerPool
 from clinic.triager.reduce.reducer import Reducer
 
 _SECONDS_FOR_VALUES = 5.0
-# The passes that take the place of the shared ones. A new parameter needs an argument, and another kernel has none.
-_REPLACED: dict[object, list[Pass]] = {
-    declarations.helper_as_kernel: [],
-    statements.control: [Pass(statements.control, in_bulk=False), Pass(value_passes.by_constant_values)],
-    expressions.variables_as_parameters: [Pass(value_passes.variables_as_arguments)],
-    expressions.by_variables: [],
-    declarations.parameters: [Pass(declarations.parameters), Pass(value_passes.arguments_as_literals)],
-    expressions.by_literals: [
-        Pass(value_passes.by_last_values, in_bulk=False),
-        Pass(expressions.by_literals, in_bulk=False),
-    ],
-}
+# Most tests cost a build, so the passes whose changes tend to succeed together come first.
+_PASSES = (
+    Pass(declarations.unused, is_coarse=True),
+    Pass(declarations.unmentioned, is_coarse=True),
+    Pass(statements.statements),
+    Pass(statements.dead_variables),
+    Pass(statements.unread_results),
+    Pass(declarations.parameters),
+    Pass(statements.braces),
+    Pass(expressions.parentheses),
+    Pass(text.words),
+    Pass(text.directives),
+    Pass(declarations.typedefs),
+    Pass(value_passes.arguments_as_literals),
+    Pass(value_passes.variables_as_arguments),
+    Pass(value_passes.by_constant_values),
+    Pass(statements.control, in_bulk=False),
+    Pass(expressions.by_operands, in_bulk=False),
+    Pass(declarations.members),
+    Pass(declarations.helpers_inlined, in_bulk=False),
+    Pass(value_passes.by_last_values, in_bulk=False),
+    Pass(expressions.by_literals, in_bulk=False),
+    Pass(expressions.variables_inlined, in_bulk=False),
+    Pass(expressions.assignments_inlined, in_bulk=False),
+    Pass(expressions.lists, in_bulk=False),
+)
 
 
 def only_kernel(tree: Tree, name: str) -> str:
@@ -42,7 +55,7 @@ def only_kernel(tree: Tree, name: str) -> str:
 class LaunchReducer(Reducer):
     """Its start has no macros, and the oracle has begun with it."""
 
-    tree_passes = tuple(own for each in passes.ON_TREE for own in _REPLACED.get(each.propose, [each]))
+    tree_passes = _PASSES
 
     def __init__(
         self,
@@ -82,7 +95,10 @@ class LaunchReducer(Reducer):
         """Has the result so far confirmed when the time is up. The reduction can go on afterwards, with its data."""
         current, best = self.current, self.best
         self.shrink_data()
-        if self.best is not self.confirmed:
+        if self.best is not self.confirmed and not self.confirm() and not self.confirmed and self._oracle.tighten():
+            self._step_back()
+            current, best = self.current, self.best
+            self.shrink_data()
             self.confirm()
         self.current, self.best = current, best
 

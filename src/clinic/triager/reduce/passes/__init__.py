@@ -30,6 +30,8 @@ ON_TREE = [
     Pass(statements.statements),
     Pass(statements.dead_variables),
     Pass(statements.unread_results),
+    Pass(statements.braces),
+    Pass(expressions.parentheses),
     Pass(expressions.variables_as_parameters),
     Pass(statements.control, in_bulk=False),
     Pass(expressions.by_variables, in_bulk=False),

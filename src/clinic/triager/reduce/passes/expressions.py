@@ -69,6 +69,18 @@ def variables_as_parameters(syntax: Syntax) -> Iterator[Change]:
                 yield removal, parameter_added(syntax, function, declaration)
 
 
+def parentheses(syntax: Syntax) -> Iterator[Change]:
+    """Removes those that change nothing. `x = ((a) + b);` becomes `x = a + b;`."""
+    for _, node in syntax.nodes(NodeKind.PARENTHESES):
+        inner, user, (start, end) = node.children[0], node.user, span(node)
+        is_listed = user and (user.kind in (NodeKind.VARIABLE, NodeKind.CALL, NodeKind.RETURN) or user.is_assignment)
+        is_whole = (
+            is_listed and uncast(inner).operator != "," and not (user and user.is_assignment and start == span(user)[0])
+        )
+        if is_written(inner) and (is_whole or operand(inner) == inner.source):
+            yield TextEdit(start, start + 1, " "), TextEdit(end - 1, end, " ")
+
+
 def by_variables(syntax: Syntax) -> Iterator[Change]:
     """Replaces an expression by a parameter: an existing one, or a new one of a kernel.
 

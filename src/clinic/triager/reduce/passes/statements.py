@@ -59,6 +59,15 @@ def unread_results(syntax: Syntax) -> Iterator[Change]:
             yield (TextEdit(span(holder)[0], span(value)[0]),)
 
 
+def braces(syntax: Syntax) -> Iterator[Change]:
+    """Removes those around a block in a block, and around one statement. `if (a) { b(); }` becomes `if (a) b();`."""
+    for function, node in syntax.nodes(NodeKind.COMPOUND):
+        is_single = len(node.children) == 1 and node.children[0].kind not in (NodeKind.DECLARATIONS, NodeKind.IF)
+        if node is not function.body and node.parent and (is_single or node.parent.kind == NodeKind.COMPOUND):
+            start, end = span(node)
+            yield TextEdit(start, start + 1), TextEdit(end - 1, end)
+
+
 def control(syntax: Syntax) -> Iterator[Change]:
     """Replaces a control statement by a statement inside it.
 

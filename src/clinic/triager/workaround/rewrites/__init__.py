@@ -17,6 +17,7 @@ from clinic.triager.workaround.rewrites import (
     shared_memory,
     structs,
     synchronisation,
+    tables,
     variables,
 )
 from clinic.triager.workaround.rewrites.base import RewriteSite
@@ -59,6 +60,7 @@ REWRITES = {
         structs.copy_by_members,
         structs.pass_by_members,
         structs.return_through_pointer,
+        tables.table_of_fours,
         pointers.choose_values,
         pointers.read_all_then_choose,
         operators.move_negation,
