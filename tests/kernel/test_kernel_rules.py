@@ -10,7 +10,7 @@ from support import PROGRAMS, environment_for
 from clinic.findings.rules import RULES
 from clinic.kernel.frontend import FrontEnd
 from clinic.kernel.model import Dialect, Unit
-from clinic.kernel.rules.hazards import HAZARDS
+from clinic.kernel.rules.hazards.table import HAZARDS
 
 pytestmark = pytest.mark.quick
 

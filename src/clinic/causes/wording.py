@@ -59,10 +59,15 @@ def located(
     return launch_finding(rule, launch, message, help)
 
 
+def line_of(disagreement: Disagreement, span: Span) -> int | None:
+    """Returns the line's number as a finding would give it."""
+    finding = disagreement.launch.finding(Flaw(span, "", rule="allowed-difference"))
+    return finding.source.line if finding.source else finding.location.line if finding.location else None
+
+
 def _step_line(disagreement: Disagreement, steps: tuple[Step, Step], what: str) -> str:
     first = steps[0]
-    location = disagreement.launch.finding(Flaw(first.source.span, "", rule="allowed-difference"))
-    line = location.source.line if location.source else location.location and location.location.line
+    line = line_of(disagreement, first.source.span)
     time = f" (in pass {first.occurrence})" if first.occurrence and first.occurrence > 1 else ""
     values = both(disagreement, [each.value for each in steps])
     return f"{what} in line {line}{time}, where `{first.source.text}` is {values}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from clinic.causes import rules
+from clinic.causes.known_bugs import known_bug_detail, known_bugs
 from clinic.causes.model import Cause, Disagreement
 from clinic.causes.requirements import Requirement, Ruling
 from clinic.causes.wording import effect, item_name, located
@@ -166,6 +167,8 @@ def driver_cause(disagreement: Disagreement, against: FaultEvidence) -> Cause:
         finding.details.append(Detail("size", _size(disagreement, against)))
     evidence = _evidence(disagreement, against, is_right_unoptimised=is_avoidable)
     finding.details.append(Detail("evidence", "\n".join(evidence)))
+    bugs = known_bugs(disagreement, against.side, against.violation, against.ruling.steps if against.ruling else ())
+    finding.details += (known_bug_detail(disagreement, each) for each in bugs)
     finding.details.append(Detail("driver", faulty.about.compiler))
     proof = against.violation, against.checked_on, against.requirement is not None
     return Cause("driver", (finding,), (faulty.name,), is_slight, *proof)

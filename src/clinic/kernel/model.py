@@ -1,6 +1,8 @@
 """The front end's input, which is a `Unit`, and the flaws that the kernel rules find in it."""
 
 import os
+import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from clinic.kernel.formulas import FormulaComparison
@@ -81,6 +83,32 @@ class MissingInput(NamedTuple):
     header: str | None = None  # the header that was not found
 
 
+class DriverVersion(NamedTuple):
+    """A driver's family, such as `pocl`, and its `CL_DRIVER_VERSION` or the first numbers of that."""
+
+    family: str
+    version: str
+
+    def is_among(self, others: Iterable["DriverVersion"]) -> bool:
+        """Version `3.1+debian` is among those that `3.1` stands for, and `3.10` is not."""
+        patterns = (rf"{re.escape(each.version)}(?!\d)" for each in others if each.family == self.family)
+        return any(re.match(each, self.version) for each in patterns)
+
+
+class HazardMatch(NamedTuple):
+    """A construct in a kernel, with what the table of hazards says of it."""
+
+    name: str  # of the entry
+    span: Span
+    is_common: bool  # most kernels with this construct are compiled correctly, or fail only for rare data
+    what: str
+    failure: str  # a clause that names the driver
+    workaround: str
+    source: str
+    operands: str  # a regular expression that the printed operands of a wrong operation have
+    lane: int | None  # the lane of its result that is wrong, if it is always the same
+
+
 class Flaw(NamedTuple):
     """What a kernel rule finds. It holds byte offsets; `reporting.py` turns it into a finding in the user's files."""
 
@@ -108,6 +136,7 @@ class Flaw(NamedTuple):
     guards: tuple[FormulaComparison, ...] = ()
     # If there are any, it is undefined only in work-groups of more than one work-item along one of these dimensions.
     value_axes: frozenset[int] = frozenset()
+    drivers: tuple[DriverVersion, ...] = ()  # if there are any, the code gives wrong results only on these
 
     def comparisons_in(self, kernel: str) -> tuple[FormulaComparison, ...]:
         """Returns all that the host evaluates to tell whether a launch of a kernel runs into the flaw."""

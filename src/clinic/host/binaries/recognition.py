@@ -239,7 +239,7 @@ class Recognition(Hook):
             parsed.verified_headers = headers
             if unit == built.unit:
                 parsed.first_built_at = built.built_at
-            parsed.examined = Builds.of(process).examine(unit, [site])
+            parsed.examined = Builds.of(process).examine(unit, [site], device)
             Builds.of(process).provenances[unit] = provenance
             origins.recalled.append(parsed)
             program.build.recalled_source = built.unit.source

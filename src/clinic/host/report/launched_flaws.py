@@ -50,6 +50,8 @@ def take_due_flaws(examined: ExaminedSource) -> Iterator[DueFlaw]:
     is_first, examined.is_reported = not examined.is_reported, True
     launches = [examined.launches.popleft() for _ in range(len(examined.launches))]  # the program may be adding more
     for flaw in _as_built(examined.flaws()) if examined.is_built else ():
+        if flaw.drivers and not any(each.is_among(flaw.drivers) for each in examined.drivers):
+            continue
         launch = None if flaw in examined.undefined else _undefined_launch(flaw, launches)
         if launch and (is_first or flaw.is_harmless_here):
             examined.undefined.add(flaw)

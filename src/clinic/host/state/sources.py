@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from clinic.findings.model import Finding
 from clinic.findings.rules import RuleSelection
 from clinic.host.state.call import CallSite
-from clinic.kernel.model import Flaw, Unit
+from clinic.kernel.model import DriverVersion, Flaw, Unit
 from clinic.kernel.reporting import Locator
 from clinic.kernel.usage_model import KernelUsage
 from clinic.launch.ranges import LaunchRange
@@ -35,6 +35,7 @@ class ExaminedSource:
     def __init__(self, front_end: "FrontEnd", unit: Unit, sites: list[CallSite], rules: RuleSelection) -> None:
         self.unit = unit
         self.sites = sites  # where its program was created, and where it was built
+        self.drivers: frozenset[DriverVersion] = frozenset()  # those that it was built for
         self.is_built = True  # until the driver reports a failure; it stays true if the driver's compiler crashes
         self.is_reported = False  # whether its flaws have been reported since it was last built
         self.launches: deque[SeenLaunch] = deque(maxlen=MOST_LAUNCHES)  # since it was last reported

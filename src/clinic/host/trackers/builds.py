@@ -14,7 +14,7 @@ from clinic.host.state.recalled import Provenance
 from clinic.host.state.sources import ExaminedSource, ParsedSource
 from clinic.host.trackers.base import Tracker
 from clinic.host.trackers.probe_builds import BuildAttempt, BuildFallbacks, FailedBuild
-from clinic.kernel.model import Dialect, Unit
+from clinic.kernel.model import Dialect, DriverVersion, Unit
 from clinic.targets import quirks
 from clinic.targets.driver_names import driver_of
 
@@ -102,7 +102,7 @@ class Builds(Tracker):
             unit = Unit(build.source, build.options, directory, dialect_of(device), _headers(call), is_whole=is_whole)
             parsed = ParsedSource(self._process.front_end, unit, sites, device.root, device.name, device.library)
             build.parsed.append(parsed)
-            parsed.examined = self.examine(unit, sites)
+            parsed.examined = self.examine(unit, sites, device)
 
     def record_end(self, call: HeldCall) -> None:
         """`clBuildProgram` or `clCompileProgram` has returned."""
@@ -128,10 +128,12 @@ class Builds(Tracker):
         source = build.source or build.recalled_source
         self.fallbacks.record_success(BuildAttempt(source, build.options, frozenset(filter(None, names.split(";")))))
 
-    def examine(self, unit: Unit, sites: list[CallSite]) -> ExaminedSource:
+    def examine(self, unit: Unit, sites: list[CallSite], device: Device) -> ExaminedSource:
         """Starts the kernel rules on a source, unless it has been built in the same way before."""
         examined = self._process.examined
+        driver = DriverVersion(driver_of(device.library) or "", device.text("CL_DRIVER_VERSION"))
         if known := examined.get(hash(unit)):
+            known.drivers |= {driver}
             if known.is_reported:
                 known.sites, known.is_reported, known.launch_keys, known.undefined = sites, False, set(), set()
             return known
@@ -139,6 +141,7 @@ class Builds(Tracker):
             for flawless in [key for key, each in examined.items() if each.result.done() and not each.flaws()]:
                 del examined[flawless]
         examined[hash(unit)] = ExaminedSource(self._process.front_end, unit, sites, self._process.rules)
+        examined[hash(unit)].drivers = frozenset({driver})
         return examined[hash(unit)]
 
     def _drop_released_programs(self) -> None:

@@ -80,6 +80,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "getCursorUnaryOperatorKind": (c_int, Cursor),
     "getUnaryOperatorKindSpelling": (_String, c_int),
     "Cursor_getVarDeclInitializer": (Cursor, Cursor),
+    "Cursor_getStorageClass": (c_int, Cursor),
     "Cursor_hasVarDeclExternalStorage": (c_int, Cursor),
     "Cursor_isFunctionInlined": (c_uint, Cursor),
     "Cursor_getOffsetOfField": (c_longlong, Cursor),
