@@ -21,7 +21,7 @@ from clinic.launch.model import (
     ValueArgument,
 )
 from clinic.launch.numbers import Number, Scalar
-from clinic.miscompiles.reduce.range_passes import Shrinking
+from clinic.miscompiles.reduce.range_passes import Shrinking, is_cheap
 from clinic.replayer.model import PreparedLaunch
 
 _MOST_SCALARS = 4096  # of one argument that are looked at one by one
@@ -66,7 +66,7 @@ def _buffer_storages(launch: PreparedLaunch) -> Iterator[tuple[int, int, int]]:
     names = list(launch.spec.arguments)
     for index in range(len(launch.spec.storages)):
         arguments = launch.spec.arguments_in(index)
-        if not any(isinstance(each, ImageArgument) for each in arguments.values()):
+        if arguments and not any(isinstance(each, ImageArgument) for each in arguments.values()):
             element = max(launch.array(names.index(name)).element.size for name in arguments)
             yield index, max(each.offset for each in arguments.values()) + element, element
 
@@ -208,6 +208,19 @@ def _smaller_value(argument: _ArgumentData, slot: _Slot) -> None:
         return
     while abs(value := int(value / 2)) > 3 and argument.attempt_values({slot: value}):
         pass
+
+
+def smaller_counts(shrinking: Shrinking) -> None:
+    """Halves the integer arguments of a launch that is slow to interpret, since one may count a loop's rounds."""
+    for index, given in enumerate(_spec(shrinking).arguments.values()):
+        layout = shrinking.seen.launch.types[index]
+        if isinstance(given, ValueArgument) and layout and layout.kind in ("signed", "unsigned"):
+            argument = _ArgumentData(shrinking, index)
+            for slot in argument.slots():
+                while not is_cheap(shrinking.seen) and (half := int(slot.value_in(argument.data)) // 2) > 1:
+                    steps = shrinking.seen.whole.steps
+                    if not argument.attempt_values({slot: half}) or shrinking.seen.whole.steps >= steps:
+                        break
 
 
 def simpler_values(shrinking: Shrinking) -> None:

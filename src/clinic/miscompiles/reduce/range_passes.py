@@ -59,7 +59,7 @@ def _parts(spec: LaunchSpec, items: int) -> Iterator[LaunchSpec]:
         yield _part(spec, axis, 0, count - max(count // 4, 1))
 
 
-def _is_cheap(seen: Observation) -> bool:
+def is_cheap(seen: Observation) -> bool:
     return not seen.whole.problem and seen.whole.steps <= _FEW_STEPS
 
 
@@ -100,10 +100,10 @@ def _plainer(spec: LaunchSpec) -> Iterator[LaunchSpec]:
 
 def until_cheap(shrinking: Shrinking) -> None:
     """Stops once the launch is quick to interpret: with more work-items, more changes of the kernel are still wrong."""
-    _repeat(shrinking, lambda spec: _parts(spec, _FEW_ITEMS), _is_cheap)
+    _repeat(shrinking, lambda spec: _parts(spec, _FEW_ITEMS), is_cheap)
     if shrinking.seen.whole.problem:
         _repeat(shrinking, _given_local_size)
-        _repeat(shrinking, _smaller_groups, lambda seen: not seen.whole.problem)
+    _repeat(shrinking, _smaller_groups, is_cheap)
 
 
 def to_fewest(shrinking: Shrinking) -> None:

@@ -21,6 +21,7 @@ _SECONDS_FOR_VALUES = 5.0
 _PASSES = (
     Pass(declarations.unused, is_coarse=True),
     Pass(declarations.unmentioned, is_coarse=True),
+    Pass(value_passes.largest_cuts, in_bulk=False),
     Pass(statements.statements),
     Pass(statements.dead_variables),
     Pass(statements.unread_results),
@@ -113,6 +114,7 @@ class LaunchReducer(Reducer):
     def _normalise(self) -> None:
         self._allow_present_issues()
         range_passes.until_cheap(self)
+        data_passes.smaller_counts(self)
         data_passes.unused_memory(self, only_large=True)
 
     def _shrink(self) -> None:

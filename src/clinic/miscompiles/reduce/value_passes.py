@@ -14,8 +14,10 @@ from clinic.kernel.clang.types import Type
 from clinic.kernel.source.edits import Change
 from clinic.launch.model import LaunchArgument, ValueArgument
 from clinic.launch.numbers import Number, Scalar, scalar_of
-from clinic.triager.reduce.passes import expressions
+from clinic.triager.reduce.passes import expressions, statements
 
+_LARGE_SHARE, _LEAST_LARGE_CUT = 0.04, 30  # of the source, and in characters
+_MOST_CUTS = 12
 _SUFFIXES = {"int": "", "uint": "u", "long": "L", "ulong": "UL", "float": "f", "double": ""}
 
 
@@ -59,7 +61,8 @@ def _replacements(syntax: Syntax, facts: RunFacts, *, are_constant: bool) -> Ite
         is_addressed = bool(node.user and node.user.kind == NodeKind.UNARY and node.user.operator == "&")
         is_replaceable = is_pure(node) and not is_addressed and not expressions.FLAGS.search(node.source)
         if seen and seen.is_constant == are_constant and _is_numeric(inner.type) and is_replaceable:
-            yield (put(node, literal(seen.lanes, inner.type)),)
+            text = literal(seen.lanes, inner.type)
+            yield (put(node, f"({text})" if syntax.text.startswith(".", span(node)[1]) else text),)
 
 
 def by_constant_values(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Iterator[Change]:
@@ -94,6 +97,17 @@ def variables_as_arguments(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Itera
     return expressions.variables_as_parameters(syntax)
 
 
+def largest_cuts(syntax: Syntax, facts: RunFacts = _NO_FACTS) -> Iterator[Change]:
+    """Yields the few changes of other passes that remove most. After one of them, all later builds are quicker."""
+
+    def saving(change: Change) -> int:
+        return sum(len("".join(syntax.text[start:end].split())) - len(new) for start, end, new in change)
+
+    changes = [*statements.control(syntax), *by_constant_values(syntax, facts), *by_last_values(syntax, facts)]
+    least = max(_LARGE_SHARE * len("".join(syntax.text.split())), _LEAST_LARGE_CUT)
+    return iter(sorted((each for each in changes if saving(each) >= least), key=saving, reverse=True)[:_MOST_CUTS])
+
+
 def _argument_for(variable: Node, facts: RunFacts) -> ValueArgument | None:
     type_, initialiser = variable.type, variable.initialiser
     seen = facts.values.get(span(plain(initialiser))) if initialiser and _is_numeric(type_) else None
@@ -106,7 +120,7 @@ def _argument_for(variable: Node, facts: RunFacts) -> ValueArgument | None:
     return ValueArgument((data * size)[:size] if len(seen.lanes) == 1 else data.ljust(size, b"\0"))
 
 
-PASSES = (by_constant_values, by_last_values, arguments_as_literals, variables_as_arguments)
+PASSES = (largest_cuts, by_constant_values, by_last_values, arguments_as_literals, variables_as_arguments)
 
 
 def proposals(tree: Tree, name: str, facts: RunFacts) -> tuple[list[Change], dict[str, ValueArgument]]:
