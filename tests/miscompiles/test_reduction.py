@@ -90,7 +90,10 @@ def test_without_the_interpreter_the_sanitizer_checks_each_step(pool, miscompile
 
 
 def test_what_only_the_sanitizer_sees_is_not_confirmed_and_then_no_longer_kept(pool, miscompile):
-    oracle, aliasing = begun(pool, miscompile), candidate(f"{WRONG} global float *restrict p = f, *restrict q = f; p[i] = 1; q[i] += 2;")
+    oracle, aliasing = (
+        begun(pool, miscompile),
+        candidate(f"{WRONG} global float *restrict p = f, *restrict q = f; p[i] = 1; q[i] += 2;"),
+    )
     assert pool.do(oracle.test, aliasing) is Interest.INTERESTING
     assert oracle.confirm([aliasing]) is None and oracle.tighten()
     assert pool.do(oracle.test, aliasing) is Interest.INVALID

@@ -102,5 +102,6 @@ kernel void k(global int *v, global Pair *pairs, global int *out, int n) {
     out[1] = structs(pairs + i, a, b);
     out[2] = pointers(v + i, a, b);
     out[3] = loops(a, b);
-    out[4] = operations(a, b) + corners[a % 3].z + corners->y + sizeof corners;
+    const int3 steps[2] = {(int3)(a), (int3)(5, 6, 7)};
+    out[4] = operations(a, b) + steps[b & 1].z + corners[a % 3].z + corners->y + sizeof corners;
 }

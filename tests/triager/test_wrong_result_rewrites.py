@@ -44,7 +44,7 @@ def test_a_rewrite_keeps_types_lines_and_results(name):
         ("by_definition", r"(clz|rotate|\w+_sat|r?hadd|abs\w*|upsample|select|shuffle2?|any|is\w+|popcount)\(", 50),
         ("by_definition", r"convert_|v(load|store)|(floor|round|frexp|modf|nextafter|logb|minmag)\(", 40),
         ("special_values", r"(tanpi|sinpi|tanh|pow[nr]?|rootn|atan2|log1p|acosh)\(float,?\b", None),
-        ("by_formula", r"(erfc|cbrt|hypot|tanh)\(float,?\b|(normalize|distance|cross)\(float3", None),
+        ("by_formula", r"(erfc|cbrt|hypot|tanh|lgamma_r)\(float,?\b|(normalize|distance|cross)\(float3", None),
         ("lane_by_lane", r"(select|isnan|signbit|frexp|ldexp|rotate|convert_float3)\((float|char)3", None),
         ("operator_by_lane", r"[-+*<>!&?~/]+:?\((char|float)3", None),
         ("operator_special_values", r"[-+*/]\((float|0.0), ", None),

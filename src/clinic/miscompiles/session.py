@@ -29,6 +29,7 @@ from clinic.triager.session import Progress
 
 _AFTERWARDS = 40.0  # seconds after a deadline, to take the user's data out of the result so far and confirm it
 _REDUCING = 0.6  # of the time that is left, after which the search for a workaround starts at the latest
+_REDUCING_AGAIN = 0.2  # the same for a run that goes on from an earlier one
 
 
 class MiscompileSession:
@@ -72,7 +73,8 @@ class MiscompileSession:
             self._worker_pool.deadline = max(self._end, now + _AFTERWARDS)
             with suppress(OutOfTime):
                 self._begin_reduction(resumed, on_step)
-            self._reduce(now + _REDUCING * (self._end - now) if self.limits.is_whole else self._end)
+            share = _REDUCING_AGAIN if resumed else _REDUCING
+            self._reduce(now + share * (self._end - now) if self.limits.is_whole else self._end)
             if self.limits.is_whole:
                 self._worker_pool.deadline = self._end
                 with suppress(OutOfTime):

@@ -1,5 +1,6 @@
-"""The hazards of private arrays, and of values that are passed to helpers or returned from them."""
+"""The hazards of private and constant arrays, and of values that are passed to helpers or returned from them."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from clinic.kernel.analysis.integers.expressions import (
 )
 from clinic.kernel.clang.kinds import LOOPS, NodeKind
 from clinic.kernel.clang.tree import Function, Node, Tree, loop_parts
+from clinic.kernel.clang.types import Type
 from clinic.kernel.rules.hazards.flow import (
     UNROLLED,
     flow_of,
@@ -192,3 +194,34 @@ def uninlined_three_vector(tree: Tree) -> Iterator[Node]:
         if has_type and "((noinline))" in function.node.heading:
             is_vectorised = not any(each.type.is_pointer for each in function.parameters)
             yield from (call for _, call in tree.callers(function) if is_vectorised and varies(call))
+
+
+def _three_vectors_in(type_: Type) -> int:
+    if type_.is_array:
+        return type_.length * _three_vectors_in(type_.inner)
+    if type_.is_record:
+        return sum(_three_vectors_in(each.type) for each in type_.fields)
+    return int(type_.is_vector and type_.length == 3)
+
+
+def _is_read_at_run_time(use: Node) -> bool:
+    """The optimiser reads an element with constant indices from the initialiser itself."""
+    part = use
+    while (
+        (above := part.user) and above.kind in (NodeKind.SUBSCRIPT, NodeKind.MEMBER) and above.children[0].bare is part
+    ):
+        if above.kind == NodeKind.SUBSCRIPT and _has_variable_index(above):
+            return True
+        part = above
+    return part.type.is_array and bool(above) and not (above and above.kind == NodeKind.SIZEOF)
+
+
+@hazard
+def table_of_three_vectors(tree: Tree) -> Iterator[Node]:
+    variables = [*tree.declarations(NodeKind.VARIABLE), *(node for _, node in tree.all(NodeKind.VARIABLE))]
+    for table in (each for each in variables if each.initialiser and _three_vectors_in(each.type) > 1):
+        assert table.initialiser
+        is_constant = not any(each.variable or each.kind == NodeKind.CALL for each in table.initialiser.walk())
+        uses = (node for _, node in tree.all(NodeKind.NAME) if node.variable is table)
+        if is_constant or table.type.space == "constant":
+            yield from itertools.islice(filter(_is_read_at_run_time, uses), 1)

@@ -1,9 +1,10 @@
-"""Rewrites of arrays in constant memory."""
+"""Rewrites of arrays that have an initialiser."""
 
 from collections.abc import Iterator
 
 from clinic.kernel.analysis.editing import Syntax
-from clinic.kernel.analysis.syntax import converted, is_written, put, span
+from clinic.kernel.analysis.side_effects import is_pure
+from clinic.kernel.analysis.syntax import converted, is_statement, is_written, put, span
 from clinic.kernel.clang.kinds import NodeKind
 from clinic.kernel.clang.tree import Node
 from clinic.kernel.source.edits import TextEdit
@@ -30,7 +31,12 @@ def table_of_fours(syntax: Syntax) -> Iterator[RewriteSite]:
     tables = [*((None, each) for each in syntax.tree.declarations(NodeKind.VARIABLE)), *syntax.nodes(NodeKind.VARIABLE)]
     for function, table in tables:
         type_, values, end = table.type, table.initialiser, _declaration_end(syntax, table)
-        if not (type_.is_array and type_.inner.is_vector and type_.inner.length == 3 and type_.space == "constant"):
+        if not (type_.is_array and type_.inner.is_vector and type_.inner.length == 3):
+            continue
+        is_own_statement = not table.parent or (is_statement(table.parent) and len(table.parent.children) == 1)
+        if type_.space != "constant" and not (
+            function and is_own_statement and syntax.is_fixed(table) and values and is_pure(values)
+        ):
             continue
         entries = list({span(each): each for each in values.children}.values()) if values else []
         uses = list(filter(_is_pointer_to_first, syntax.uses[table]))
@@ -40,6 +46,8 @@ def table_of_fours(syntax: Syntax) -> Iterator[RewriteSite]:
             continue
         wide, name = f"{type_.inner.inner.base}4", syntax.fresh(f"{table.name}_padded")
         padded = ", ".join(f"({wide})({converted(each, type_.inner)}, 0)" for each in entries)
-        declaration = TextEdit(end, end, f" constant {wide} {name}[{type_.length}] = {{{padded}}};")
-        change = declaration, *(put(use, f"((constant {type_.inner.base} *){name})") for use in uses)
+        space = "constant" if type_.space == "constant" else "private"
+        pointee = f"{space} {'const ' if type_.inner.is_const else ''}{type_.inner.base}"
+        declaration = TextEdit(end, end, f" {space} {wide} {name}[{type_.length}] = {{{padded}}};")
+        change = declaration, *(put(use, f"(({pointee} *){name})") for use in uses)
         yield site(f"read `{table.name}` from a table of `{wide}`, which has the same layout", function, table, change)
