@@ -17,9 +17,7 @@ from clinic.launch.differences import ScalarDifference
 from clinic.launch.model import LaunchResult
 from clinic.valuelog.evidence import Divergence, SideEvidence, Violation
 
-_HELP = "update the driver, and if that does not help, report this to its vendor; until then, {}"
 _UNOPTIMISED = "-cl-opt-disable"
-_REWRITE = "write this in another way and run `clinic compare` again"
 _SLIGHT = 2**-16  # relative to an argument's largest differing value; some hundred roundings of a `float` give this
 _ADDITIONS = ("+", "-", "+=", "-=", "mad", "fma")
 _REORDERED = "a compiler that reorders a sum gives such errors, which only `-cl-unsafe-math-optimizations` allows"
@@ -155,7 +153,7 @@ def driver_cause(disagreement: Disagreement, against: FaultEvidence) -> Cause:
     statement = from_log or _from_ruling(against) or _from_self_disagreement(disagreement, against)
     message = f"`{faulty.name}` gives a wrong result: {statement.text}"
     is_avoidable, is_slight = _is_right_unoptimised(disagreement, against), _is_slight(disagreement)
-    help = _HELP.format(f"build with `{_UNOPTIMISED}`, which is slower, or {_REWRITE}" if is_avoidable else _REWRITE)
+    help = "update the driver" + (f", or build with `{_UNOPTIMISED}`, which is slower" if is_avoidable else "")
     finding = located(disagreement, rules.WRONG_RESULT, statement.span, message, help, statement.related)
     if from_log:
         finding.details.append(Detail("effect", effect(disagreement, against.scalar)))

@@ -1,6 +1,7 @@
 """The function behind `clinic compare`: records a program if it is given one, and compares the recording."""
 
 import os
+import shlex
 import signal
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -49,6 +50,19 @@ def _add_default_targets(drivers: Targets, recording: Recording, positions: Sequ
     drivers.add_recorded(devices)
     if len(named | set(map(drivers.name_of, devices))) < 2 or not named:
         drivers.add_working(devices)
+
+
+def _advise_triage(comparison: Comparison, *, is_kept: bool) -> None:
+    """`is_kept` says whether the recording outlasts this command."""
+    recording = comparison.workspace.recording
+    file = shlex.quote(recording.path) if is_kept else "FILE"
+    for case in comparison.investigation.cases:
+        if case.cause and case.cause.verdict == "driver":
+            command = f"clinic triage {file} --launch {case.mismatch.launch.recorded.number}"
+            command += "" if recording.is_own else " --trust"
+            advice = f"`{command}` looks for a workaround and writes the bug report"
+            advice = advice if is_kept else f"add `--record FILE`, and then {advice}"
+            case.cause.findings[0].help = f"{advice}; or {case.cause.findings[0].help}"
 
 
 def compare(
@@ -150,4 +164,5 @@ def compare(
                 comparison.run()
         except KeyboardInterrupt:
             comparison.is_interrupted = True
+        _advise_triage(comparison, is_kept=bool(record or not run_report))
         return compare_report(comparison, run_report, level)
