@@ -43,6 +43,7 @@ class _Choice(NamedTuple):
     values: list[Node]
     pointers: list[str]  # for each value, the text that gives it where the pointer is used
     tests: list[str]  # for each value but the last, whether it was chosen, given that no earlier one was
+    number: str  # of the value that was chosen
     edits: list[TextEdit]  # which keep track of the choice
 
 
@@ -87,7 +88,7 @@ def _of_variable(syntax: Syntax, function: Function, variable: Node) -> _Choice 
             text = f"({kept} = {operand(value)}, {chosen} = {number}, {kept})"
             edits.append(put(value, text) if is_address else put_other_type(syntax, value, text))
     tests = [f"{chosen} == {number}" for number in range(len(values) - 1)]
-    return _Choice(function, variable, uses, values, pointers, tests, [*syntax.around(holder, lines), *edits])
+    return _Choice(function, variable, uses, values, pointers, tests, chosen, [*syntax.around(holder, lines), *edits])
 
 
 def _outlives(value: Node, declaration: Node) -> bool:
@@ -107,7 +108,8 @@ def _choices(syntax: Syntax) -> Iterator[_Choice]:
         elif len(node.children) == 3 and all(map(is_written, node.children)) and is_pure(node):
             condition, *values = node.children
             pointers = [converted(each, node.type) for each in values]
-            yield _Choice(function, node, [node], values, pointers, [operand(condition)], [])
+            test = operand(condition)
+            yield _Choice(function, node, [node], values, pointers, [test], f"{test} ? 0 : 1", [])
 
 
 def _access(function: Function, pointer: Node) -> Node | None:
@@ -182,6 +184,12 @@ def _is_own_array(value: Node) -> bool:
     return node.kind == NodeKind.NAME and node.type.is_array and node.type.space in ("private", "constant")
 
 
+def _index_if_chosen(choice: _Choice, number: int, index: str) -> str:
+    if choice.pointer.kind == NodeKind.VARIABLE:
+        return f"{choice.number} == {number} ? {index} : 0"
+    return _selected(choice.tests, ["0", index] if number else [index, "0"])
+
+
 @for_wrong_results(CHEAP)
 def read_all_then_choose(syntax: Syntax) -> Iterator[RewriteSite]:
     """Does as `choose_values` for arrays, but reads them all, so that the optimiser cannot merge the reads again.
@@ -196,7 +204,6 @@ def read_all_then_choose(syntax: Syntax) -> Iterator[RewriteSite]:
             continue
         edits: list[TextEdit] = []
         helpers, numbers = Helpers(syntax, choice.function), list(map(str, range(len(arrays))))
-        chosen = f"({_selected(choice.tests, numbers)})"
         for use, access in _accesses(choice):
             element = use.user
             if not element or element.kind != NodeKind.SUBSCRIPT or not is_written(element.children[1]):
@@ -206,11 +213,12 @@ def read_all_then_choose(syntax: Syntax) -> Iterator[RewriteSite]:
             if sum(each.kind == NodeKind.SUBSCRIPT for each in element.ancestors() if each.depth >= access.depth):
                 continue  # a further index may be valid only in the chosen array
             index, type_ = _text_with(element.children[1], edits), access.type.base
-            elements = (f"{array}[{chosen} == {n} ? ({index}) : 0]" for n, array in enumerate(arrays))
+            index = index if index.isidentifier() else f"({index})"
+            elements = (f"{array}[{_index_if_chosen(choice, n, index)}]" for n, array in enumerate(arrays))
             values = [applied(access.source, [put(element, each)], span(access)[0]) for each in elements]
             parameters = [f"{type_} value{n}" for n in numbers]
             body = f"return {_selected([f'which == {n}' for n in numbers[:-1]], [f'value{n}' for n in numbers])};"
             helper = helpers.define("one_of", type_, ["int which", *parameters], body)
-            edits = _replacing(edits, access, f"{helper}({chosen}, {', '.join(values)})")
+            edits = _replacing(edits, access, f"{helper}({choice.number}, {', '.join(values)})")
         description = f"read from each array that {_named(choice)} may point to, and choose between the values"
         yield from helpers.sites(description, choice.pointer.source, edits and [*choice.edits, *edits])
