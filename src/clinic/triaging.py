@@ -29,7 +29,13 @@ def _triage_or_reduce(path: PathLike, request: TriageRequest, *, is_whole: bool)
     if recording := _recording_in(path):
         from clinic.miscompiles.triage import triage_recording  # a crash's triage need not load all that
 
-        return triage_recording(recording, request, is_whole=is_whole)
+        is_bundle = os.path.isdir(path)
+        if is_bundle and request.bundle and Path(request.bundle).resolve() == Path(path).resolve():
+            raise ClinicError(f"to go on with `{path}`, give its original recording; or name another `--bundle`")
+        report = triage_recording(recording, request, is_whole=is_whole)
+        if is_bundle and is_whole and report.bundle:
+            report.summary += "; this is the reduced kernel, and a workaround for your own needs the original recording"
+        return report
     if request.kernels or request.launches:
         raise ClinicError(f"`--kernel` and `--launch` choose among the launches of a recording, and `{path}` is none")
     return triage_source(path, request, is_whole=is_whole)

@@ -158,9 +158,15 @@ def test_the_step_of_the_original_launch_is_never_quoted(case):
     assert not SECRET.search((bundle.folder / "report.md").read_text())
 
 
-def test_unfinished_work_quotes_nothing_and_leaves_no_stale_reproducer(case):
+def test_a_run_that_is_stopped_early_keeps_the_report_of_an_earlier_one(case):
     folder = finished(case, small())
-    assert finished(case, small(), may_be_sent=False) == folder
+    before = [(folder / name).read_text() for name in ("report.md", "reproduce.c")]
+    write_results(begin(folder, case, original()), case, original(), None, None, None, False)
+    assert [(folder / name).read_text() for name in ("report.md", "reproduce.c")] == before
+
+
+def test_unfinished_work_quotes_nothing(case):
+    folder = finished(case, small(), may_be_sent=False)
     assert not (folder / "reproduce.c").exists()
     assert not [name for name in ("report.md", "case.json") if re.search("mad_sat|out\\[", (folder / name).read_text())]
     write_results(begin(folder, case, original()), case, original(), None, None, None, False)

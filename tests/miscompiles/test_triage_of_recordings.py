@@ -68,6 +68,8 @@ def test_a_recording_from_a_driver_that_is_right_and_not_here(bench, pair):
     report = clinic.reduce("other.clinic", target="rusticl", env=pair, trust=True)
     assert report.faulty_targets == ["rusticl"] and "native_sin" not in report.reduction.source
     assert clinic.reduce(report.bundle, env=pair, trust=True, budget=1).faulty_targets == ["rusticl"]
+    with pytest.raises(clinic.ClinicError, match="give its original recording"):
+        clinic.reduce(report.bundle, bundle=report.bundle, env=pair)
 
 
 @pytest.mark.parametrize(

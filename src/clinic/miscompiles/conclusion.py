@@ -9,6 +9,7 @@ from clinic.comparer.describing import entry_for
 from clinic.findings.model import Detail, Finding, Report
 from clinic.findings.verdict import Evidence, decide
 from clinic.findings.words import listed, quoted, some_of
+from clinic.miscompiles.bundle.results import has_report
 from clinic.miscompiles.model import ReducedLaunch
 from clinic.miscompiles.session import MiscompileSession
 from clinic.reference.describe import describe, show
@@ -65,7 +66,9 @@ def _details(session: MiscompileSession) -> Iterator[Detail]:
 def _bundle_note(session: MiscompileSession, bundle: Bundle) -> Finding:
     holding = ["original.cl", "workaround.cl"] if session.workaround else ["original.cl"]
     message = f"the bundle is in `{bundle.folder}`; your full source is in {quoted(holding)}, and parts in the rest"
-    if not session.may_be_sent:
+    if not session.may_be_sent and has_report(bundle):
+        message += "; `report.md` and `reproduce.c` are from an earlier run, and `reduced.clinic` may hold your data"
+    elif not session.may_be_sent:
         message += "; `report.md` quotes no code or data yet, and `reduced.clinic` may still hold yours"
     is_done = (session.is_finished or session.obstacle) and not session.is_interrupted and not session.loss
     is_done = is_done and (session.has_searched or not session.limits.is_whole)

@@ -11,6 +11,11 @@ from clinic.triager.case import Case
 from clinic.triager.reduce.pool import Candidate
 
 
+def has_report(bundle: Bundle) -> bool:
+    """Whether some run has written a report with its reproducer."""
+    return all((bundle.folder / name).is_file() for name in ("report.md", "reproduce.c"))
+
+
 def write_results(
     bundle: Bundle,
     case: Case,
@@ -20,7 +25,7 @@ def write_results(
     healed: Candidate | None,
     may_be_sent: bool,
 ) -> None:
-    """Writes what there is. An earlier run's workaround stays unless this run has one, since it is for the same case.
+    """Writes what there is. An earlier run's workaround and report stay unless this run has its own.
 
     `may_be_sent` says that `reduced` is no longer mostly the user's own source, options and data.
     """
@@ -41,7 +46,7 @@ def write_results(
         bundle.describe(reduced_options=program_of(reduced.spec).options)
         if workaround and described:
             described["description"] = workaround.description
-    else:
+    elif not has_report(bundle):
         bundle.remove("reproduce.c")
         bundle.write("report.md", report_without_code(miscompile, has_workaround=bool(workaround)).encode())
     bundle.describe(verdict=miscompile.cause.verdict, workaround=described)
