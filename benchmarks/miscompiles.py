@@ -3,10 +3,12 @@
 python benchmarks/miscompiles.py cases [NAME …]
 python benchmarks/miscompiles.py cvise NAME …
 python benchmarks/miscompiles.py generated DRIVER DRIVER [--first 0] [--count 100] [--jobs 1] [--bundles FOLDER]
+    [--without FEATURE …]
 python benchmarks/miscompiles.py recording DRIVER DRIVER FILE [--bundles FOLDER]
 
 `cases` and `cvise` take the programs in `tests/programs/miscompiles`. `generated` and `recording` compare two drivers,
 and triage each kernel for which one of them is blamed. A driver is a target's name, or `pocl7`.
+Generated kernels use every feature of the first driver; leave out those that the second lacks, such as `half`.
 """
 
 import argparse
@@ -27,6 +29,7 @@ from pathlib import Path
 
 import clinic
 from clinic.kernel.source.edits import without_comments
+from clinic.recording.reader import open_recording
 from clinic.targets.quirks import NO_CACHES
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
@@ -167,20 +170,27 @@ def triage_each(recording, drivers, environment, bundles, budget):
         details = (f"  {each.title}: {each.text}" for each in found.findings[0].details if each.title != "patch")
         wanted = [each for each in details if each.startswith(("  reduced", "  not reduced", "  workaround", "  left"))]
         texts.append("\n".join([f"{kernel}: {found.summary}, in {time.perf_counter() - started:.0f} s", *wanted]))
-    return Counter(map(str, causes.values())), texts
+    skipped = {each.kernel for each in report.findings if each.rule == "not-replayed" and each.kernel}
+    return Counter(map(str, (dict.fromkeys(skipped, "not compared") | causes).values())), texts
 
 
 def one_program(numbers, options):
     with tempfile.TemporaryDirectory() as scratch:
         file, command = (
             Path(scratch, "generated.clinic"),
-            [sys.executable, "-m", "generator.launch", *map(str, numbers)],
+            [
+                sys.executable,
+                "-m",
+                "generator.launch",
+                *(f"--no-{each}" for each in options.without),
+                *map(str, numbers),
+            ],
         )
         streams = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
         ran = clinic.run(
             command, record=file, cwd=TESTS, env=environment_for(options.drivers[0]), timeout=120, **streams
         )
-        if ran.program_status:
+        if ran.program_status or not open_recording(file).launches:
             return Counter({"do not run": len(numbers)}), [f"{numbers[0]} to {numbers[-1]}: {ran.summary}"]
         environment = with_drivers(Path(scratch), *options.drivers)
         causes, texts = triage_each(file, options.drivers, environment, options.bundles, options.budget)
@@ -217,6 +227,7 @@ def main():
             part.add_argument("--budget", type=float, default=250)
     parts[cvise].add_argument("--times", type=float, default=RIVALS_TIME)
     parts[recording].add_argument("file")
+    parts[generated].add_argument("--without", nargs="+", default=[], metavar="FEATURE")
     for name, default in (("first", 0), ("count", 100), ("jobs", 1)):
         parts[generated].add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()

@@ -1,6 +1,6 @@
 """The host program: launches generated kernels on the first device, and prints a line of JSON with each one's results.
 
-python -m generator.launch [--source] NUMBER…
+python -m generator.launch [--source] [--no-FEATURE…] NUMBER…
 """
 
 import json
@@ -46,7 +46,8 @@ def _results(queue, built, kernel):
 
 def main(words):
     device = cl.get_platforms()[0].get_devices()[0]
-    program = program_of([int(word) for word in words if word != "--source"], features_of(device))
+    features = {each for each in features_of(device) if f"--no-{each}" not in words}
+    program = program_of([int(word) for word in words if word.isdigit()], features)
     if "--source" in words:
         print(f"{program.source}\n// {' '.join(program.options)}")
         return
