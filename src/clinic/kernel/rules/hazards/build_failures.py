@@ -143,6 +143,11 @@ def block_in_parentheses(tree: Tree) -> Iterator[Node]:
 
 
 @hazard
+def shuffle_of_half(tree: Tree) -> Iterator[Node]:
+    return (call for _, call in tree.calls_of("shuffle2?") if call.type.scalar.base == "half")
+
+
+@hazard
 def float_compare_exchange(tree: Tree) -> Iterator[Node]:
     return (call for _, call in tree.calls_of(r"atomic_compare_exchange_\w+") if call.arguments[2].type.is_float)
 

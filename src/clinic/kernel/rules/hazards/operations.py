@@ -7,9 +7,9 @@ from clinic.kernel.analysis.integers.expressions import BinaryOperation, Builtin
 from clinic.kernel.analysis.integers.path_conditions import enclosing_branches
 from clinic.kernel.analysis.nan_tests import special_tests
 from clinic.kernel.clang.kinds import NodeKind
-from clinic.kernel.clang.tree import Node, Tree, reached_from
+from clinic.kernel.clang.tree import Function, Node, Tree, reached_from
 from clinic.kernel.clang.types import Type
-from clinic.kernel.rules.hazards.flow import number_of, origin_of
+from clinic.kernel.rules.hazards.flow import flow_of, number_of, origin_of
 from clinic.kernel.rules.hazards.table import common, hazard
 from clinic.kernel.rules.images import sampled_reads
 from clinic.kernel.source.options import words_of
@@ -42,6 +42,41 @@ def _where_nans_are_expected(tree: Tree, found: Iterable[Node]) -> list[Node]:
         return not testing.isdisjoint(conditions)
 
     return [each for each in nodes if not expecting.isdisjoint(each.ancestors()) and not is_guarded(each)]
+
+
+def _complemented_by(node: Node) -> Node | None:
+    """Returns the `x` of `~x`, `-x - 1` or `-1 - x`."""
+    left, right = node.children[0].bare, node.children[-1]
+    if node.kind == NodeKind.UNARY:
+        return left if node.operator == "~" else None
+    if node.operator == "-" and right.constant == 1 and (left.kind, left.operator) == (NodeKind.UNARY, "-"):
+        return left.children[0]
+    return right if node.operator == "-" and left.constant == -1 else None
+
+
+def _is_min_max(function: Function, value: Node) -> bool:
+    """The driver is right for other types, and if the last step is against a constant."""
+    if (variable := value.bare.variable) and "volatile" not in variable.type.canonical.split():
+        values = [each.bare for defined, each in flow_of(function).definitions() if defined is variable]
+    else:
+        values = [value.bare]
+    calls = (each for each in values if function.calls.get(each) in ("min", "max", "clamp"))
+    return any(
+        call.type.base in ("int", "uint") and not call.type.is_vector and not any(map(_is_constant, call.arguments))
+        for call in calls
+    )
+
+
+def _is_constant(node: Node) -> bool:
+    return number_of(node) is not None
+
+
+@hazard
+def complement_of_min_max(tree: Tree) -> Iterator[Node]:
+    for kind in (NodeKind.UNARY, NodeKind.BINARY) if any(tree.calls_of("min|max|clamp")) else ():
+        for function, node in tree.all(kind):
+            if node.type.is_integer and (operand := _complemented_by(node)) and _is_min_max(function, operand):
+                yield node
 
 
 @hazard
