@@ -6,9 +6,10 @@ value that the spec rules out, and never because other drivers outvote it.
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from clinic.causes import other_results
-from clinic.causes.divergence import writers_of
+from clinic.causes.divergence import trace_divergence, writers_of
 from clinic.causes.examination import Examination
 from clinic.causes.model import Cause, Disagreement
 from clinic.causes.parts import differing_parts
@@ -83,6 +84,30 @@ class _Search(Examination):
                 divergence = self.divergence(scalar) if self.disagreement.sides[side].runner else None
                 against = FaultEvidence(side, scalar, requirement, divergence, self.undefined.checked_on)
                 return driver_cause(self.disagreement, against)
+        return None
+
+    @cached_property
+    def parts(self) -> list[Disagreement]:
+        return list(differing_parts(self.disagreement))
+
+    def _wrong_in_smallest_part(self) -> Cause | None:
+        """Where atomics leave the interpreter without an answer, this is far quicker than logging the whole launch.
+
+        It takes a value with one writer, which only the side that is wrong has to log.
+        """
+        is_open = bool(self.samples) and all(each.kind == "unknown" for each in self._rulings)
+        if not is_open or self.freedoms.cause or not self.undefined.is_clean or not self.parts:
+            return None
+        part = self.parts[-1]
+        for side, requirement in _Search(part, self._sanitizer, self._others)._suspects():
+            if (ruling := requirement.rulings[side]).is_whole and ruling.writer and not ruling.undefined:
+                first, second = (e if at == side else e._replace(runner=None) for at, e in enumerate(part.sides))
+                divergence = trace_divergence(part._replace(sides=(first, second)), requirement.difference)
+                against = FaultEvidence(
+                    side, requirement.difference, requirement, divergence, self.undefined.checked_on
+                )
+                found = driver_cause(part, against)
+                return None if found.is_slight else _of_part(found, part, self.disagreement)
         return None
 
     def _wrong_by_logs(self) -> Cause | None:
@@ -291,6 +316,8 @@ class _Search(Examination):
             return found
         if self.freedoms.cause and self.freedoms.cause.verdict != "allowed":
             return self.freedoms.cause
+        if found := self._wrong_in_smallest_part():
+            return found
         if self._needs_logs and self.largest and (found := self._wrong_by_logs() or self._undefined_by_logs()):
             return found
         if found := self._fault_behind_others() or self._allowed() or self._wrong_by_self_disagreement():
@@ -300,25 +327,26 @@ class _Search(Examination):
         return found._replace(findings=(*found.findings, *self.undefined.notes))
 
 
-def _about_part(part: Disagreement, whole: Disagreement) -> str:
+def _of_part(cause: Cause, part: Disagreement, whole: Disagreement) -> Cause:
     spec = part.launch.spec
     first = item_name(spec.offset or (0,) * len(spec.global_size))
     items = first if max(spec.global_size) == 1 else f"{by(spec.global_size)} work-items, starting with {first}"
-    return f"these values are from a launch of only {items}\nin the whole launch, {effect(whole)}"
+    text = f"these values are from a launch of only {items}\nin the whole launch, {effect(whole)}"
+    cause.findings[0].details.append(Detail("changed launch", text))
+    return cause._replace(part=spec)
 
 
 def find_cause(disagreement: Disagreement, sanitizer: LaunchSanitizer, others: Sequence[LaunchRunner] = ()) -> Cause:
     """`others` are further targets, which may run the sanitizer's checks where the two sides cannot."""
-    cause = _Search(disagreement, sanitizer, others).cause()
+    cause = (search := _Search(disagreement, sanitizer, others)).cause()
     for version in stricter_versions(disagreement) if cause.verdict == "unknown" else ():
         found = _Search(version.disagreement, sanitizer, others).cause()
         if found.verdict == "driver" and not found.is_slight and (name := found.faulty_targets[0]) in version.kept:
             text = f"Clinic showed this with {version.change}; the value of {name} is then equal or nearly so"
             found.findings[0].details.append(Detail("changed launch", text))
             return found
-    for part in differing_parts(disagreement) if cause.verdict == "unknown" else ():
+    for part in search.parts if cause.verdict == "unknown" else ():
         found = _Search(part, sanitizer, others).cause()
         if found.verdict == "driver" and not found.is_slight:
-            found.findings[0].details.append(Detail("changed launch", _about_part(part, disagreement)))
-            return found
+            return _of_part(found, part, disagreement)
     return cause

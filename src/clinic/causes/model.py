@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from clinic.findings.model import Finding
 from clinic.kernel.frontend import FrontEnd
 from clinic.launch.differences import ArgumentDifference
-from clinic.launch.model import LaunchResult
+from clinic.launch.model import LaunchResult, LaunchSpec
 from clinic.replayer.model import PreparedLaunch
 from clinic.replayer.runner import LaunchRunner
 from clinic.targets.model import CompilerInfo
@@ -45,6 +45,7 @@ class Cause(NamedTuple):
     violation: Violation | None = None  # the step that the faulty driver gets wrong, if a log of its values shows one
     checked_on: tuple[str, ...] = ()  # for `driver`: the targets on which the sanitizer has made every check
     is_interpreted: bool = False  # for `driver`: the interpreter has worked out the required value
+    part: LaunchSpec | None = None  # for `driver`: a part of the range, if only that could be proved wrong
 
     @property
     def is_serious_fault(self) -> bool:

@@ -125,6 +125,14 @@ def requirements_of(
     return found
 
 
+def rulings_on_first(disagreement: Disagreement, differences: Sequence[ScalarDifference]) -> list[tuple[int, Ruling]]:
+    """Interprets for the first side only. Each ruling comes with its storage."""
+    scalars, side = tuple(ByteRange(e.storage, e.offset, e.type.size) for e in differences), disagreement.sides[0]
+    answer = _Interpreter(disagreement, scalars, ()).answer(side)
+    found = ((each.storage, _rulings(disagreement, each, at, side, *answer)) for at, each in enumerate(differences))
+    return [(storage, ruling) for storage, rulings in found for ruling in rulings]
+
+
 class _Answered(NamedTuple):
     source: object  # all that decides how it is parsed
     conditions: Conditions

@@ -58,8 +58,13 @@ class AtomicOrder:
 
     def are_reordered_lists(self, first: LaunchResult, second: LaunchResult) -> bool:
         """Whether only lists differ, and hold the same entries. It runs nothing, so it takes any range's results."""
-        lists, others = self._sorted_out(self._experiment.differences(first, second))
-        return not others and all(have_same_records(each, first, second) for each in lists.values())
+        differences = self._experiment.differences(first, second)
+        return self.reordered_lists(first, second, differences) == {each.name for each in differences}
+
+    def reordered_lists(self, first: LaunchResult, second: LaunchResult, differences: Differences) -> set[str]:
+        """Returns the names of the differing arguments that are lists with the same entries."""
+        lists = self._sorted_out(differences)[0].values()
+        return {each.array.name for some in lists if have_same_records(some, first, second) for each in some}
 
     def uses(self, first: LaunchResult, second: LaunchResult) -> list[Use]:
         """Takes two results that are equal, or that `explains` accepts."""
