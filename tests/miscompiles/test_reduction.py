@@ -19,6 +19,7 @@ from clinic.miscompiles.model import Miscompile
 from clinic.miscompiles.reduce import data_passes, range_passes, value_passes
 from clinic.miscompiles.reduce.candidates import with_spec
 from clinic.miscompiles.reduce.checks import interpreted
+from clinic.miscompiles.reduce.loop_bounds import loop_bounds
 from clinic.miscompiles.reduce.oracle import MiscompileOracle
 from clinic.miscompiles.reduce.reducer import LaunchReducer
 from clinic.replayer.runner import LaunchRunner
@@ -74,6 +75,12 @@ def begun(pool, miscompile, *, may_interpret=True):
         ("v[i + 1] = mad_sat(v[i + 1], -3L, 7L);", Interest.INVALID),
         ("v[1] = mad_sat(0L, -3L, (long)i);", Interest.INVALID),
         ("v[1] = mad_sat(0L, -3L, 7L);", Interest.INVALID),  # a race of equal values
+        (f"local int t[1]; t[0] = 1; {WRONG}", Interest.INVALID),  # also one that has no effect
+        (f"local int t[4]; t[i] = 1; barrier(CLK_LOCAL_MEM_FENCE); atomic_inc(t); {WRONG}", Interest.INTERESTING),
+        (
+            "local float t[4]; event_t e = async_work_group_copy(t, f, 4, 0); wait_group_events(1, &e);" + WRONG,
+            Interest.INTERESTING,
+        ),
         ("v[i] = mad_sat(v[i], -3L, (long)(INT_MAX + i));", Interest.INVALID),
         (f"{WRONG} if (i) barrier(CLK_LOCAL_MEM_FENCE);", Interest.INVALID),
         (f"{WRONG} while (v[i]) i += 0;", Interest.INVALID),
@@ -204,6 +211,21 @@ class Shrinking:
         if is_kept := self._is_wrong(spec):
             self.seen.launch = self.seen.launch._replace(spec=spec)
         return is_kept
+
+
+@pytest.mark.parametrize(("least", "left"), [(1, 4), (30, 31)])
+def test_only_the_arguments_that_bound_loops_are_cut_at_first(least, left):
+    source = """
+        int sum(int last, int gain) { int s = 0; while (last--) s += gain; return s; }
+        kernel void k(global int *v, int rounds, int gain) { int last = rounds - 1; *v = sum(last, gain); }"""
+    launch = prepared(spec_of(source, 1, 1, v=np.zeros(1, "i4"), rounds=np.int32(2000), gain=np.int32(900)), "rusticl")
+
+    def numbers(spec):
+        return [int.from_bytes(spec.arguments[name].data, "little") for name in ("rounds", "gain")]
+
+    shrinking = Shrinking(launch, lambda spec: numbers(spec)[0] >= least)
+    data_passes.fewer_rounds(shrinking, front_end().on_tree(loop_bounds, launch.unit, "k"))
+    assert numbers(shrinking.seen.launch.spec) == [left, 900]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -81,6 +81,7 @@ class Run:
         self.stopped: dict[int, Stop] = {}
         self.written: dict[int, list[set[int]]] = {}  # for each unit and each storage, the offsets of its stores
         self.undefined: dict[Node, str] = {}
+        self.has_local_race = False  # see `Group`
         self.new_races: Races = defaultdict(dict)
         self.contended: Races = {}  # the atomics whose results depend on the order
         self.uncontended_spaces: set[int | None] = set()  # the kinds of memory in which there are others
@@ -206,6 +207,7 @@ class Run:
             if stop.cause.kind == "undefined" and stop.cause.place:
                 self.undefined.setdefault(stop.cause.place, stop.cause.reason)
         self.steps += group.steps + _ITEM_STEPS * len(group.items)
+        self.has_local_race |= group.has_local_race
         logs = (memory.writes[length:] for memory, length in zip(self.storages, lengths, strict=True))
         self.written[unit] = [
             {at for offset, access, *_ in log for at in range(offset, offset + access.size, access.scalar.size)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clinic.interpreter.datatypes import BYTE
-from clinic.interpreter.state import SEVERAL, Stamp, WorkItem
+from clinic.interpreter.state import LOCAL, SEVERAL, Stamp, WorkItem
 from clinic.interpreter.values import Unknown, filled, unbounded, undefined, unknown
 from clinic.kernel.clang.tree import Node
 from clinic.launch.model import Content
@@ -195,6 +195,7 @@ class Memory:
             if not earlier.stamp or not cell.stamp.conflicts_with(earlier.stamp):
                 continue
             cell.stamp = cell.stamp.merged(earlier.stamp)
+            item.group.has_local_race |= self.space == LOCAL and not earlier.atomic and item.journal is None
             are_exact = isinstance(cell.value, int | float) and isinstance(earlier.value, int | float)
             is_alike = (start, earlier.scalar, earlier.atomic) == (offset, cell.scalar, "")
             if not (is_alike and are_exact and is_same(cell.value, earlier.value)):

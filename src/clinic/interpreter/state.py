@@ -58,6 +58,7 @@ class Group:
         self.has_read_atomic = False  # whose result is not known
         # It has branched on what an atomic returned, so it may have waited for work-items that were not interpreted.
         self.may_have_waited = False
+        self.has_local_race = False  # between two stores, even if they have one value, or nothing reads it
         self.steps = 0
 
 

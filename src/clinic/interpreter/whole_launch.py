@@ -24,6 +24,7 @@ from clinic.reference.values import Lane
 
 _TOO_LARGE = "the launch is too large to interpret"
 _SAME_VALUE = "several work-items store the same value in one place"
+_LOCAL_RACE = "several work-items store in one place of local memory, with no barrier between them"
 
 
 class StoredValue(NamedTuple):
@@ -120,6 +121,7 @@ def _stores(run: Run) -> Iterator[StoredValue]:
 
 def _doubts_about(run: Run) -> Iterator[str]:
     yield from run.undefined.values()
+    yield from [_LOCAL_RACE] if run.has_local_race else ()
     for cell in (cell for memory in run.storages for cell in memory.cells.values()):
         if isinstance(cell.value, Unknown) and cell.value.kind != "allowed":
             yield cell.value.reason

@@ -1,7 +1,7 @@
 """Passes that shrink a launch's memory, and replace the user's data by zeros and small numbers."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from clinic.replayer.model import PreparedLaunch
 _MOST_SCALARS = 4096  # of one argument that are looked at one by one
 _MOST_ATTEMPTS = 96  # to set parts of one argument to zero
 _FEW_SCALARS = 16  # that each get a small value of their own
+_FEW_ROUNDS = 4  # of a loop
 _RAMP = 100  # the made-up values count up to this, and start again
 
 
@@ -210,17 +211,33 @@ def _smaller_value(argument: _ArgumentData, slot: _Slot) -> None:
         pass
 
 
-def smaller_counts(shrinking: Shrinking) -> None:
-    """Halves the integer arguments of a launch that is slow to interpret, since one may count a loop's rounds."""
-    for index, given in enumerate(_spec(shrinking).arguments.values()):
+def _integers(shrinking: Shrinking, names: Container[str]) -> Iterator[tuple[_ArgumentData, _Slot]]:
+    for index, (name, given) in enumerate(_spec(shrinking).arguments.items()):
         layout = shrinking.seen.launch.types[index]
-        if isinstance(given, ValueArgument) and layout and layout.kind in ("signed", "unsigned"):
+        if name in names and isinstance(given, ValueArgument) and layout and layout.kind in ("signed", "unsigned"):
             argument = _ArgumentData(shrinking, index)
-            for slot in argument.slots():
-                while not is_cheap(shrinking.seen) and (half := int(slot.value_in(argument.data)) // 2) > 1:
-                    steps = shrinking.seen.whole.steps
-                    if not argument.attempt_values({slot: half}) or shrinking.seen.whole.steps >= steps:
-                        break
+            yield from ((argument, slot) for slot in argument.slots())
+
+
+def fewer_rounds(shrinking: Shrinking, loop_bounds: Container[str]) -> None:
+    """Makes these arguments small in large steps, since each test is slow until the interpreter can run the launch."""
+    for argument, slot in _integers(shrinking, loop_bounds):
+        while not is_cheap(shrinking.seen):
+            value, before = int(slot.value_in(argument.data)), shrinking.seen.whole
+            smaller = sorted(each for each in {_FEW_ROUNDS, value // 8, value // 2} if _FEW_ROUNDS <= each < value)
+            if not any(argument.attempt_values({slot: each}) for each in smaller):
+                break
+            if not before.problem and shrinking.seen.whole.steps >= before.steps:
+                break
+
+
+def smaller_counts(shrinking: Shrinking) -> None:
+    """Halves the integer arguments of a launch that is slow to interpret, since any may decide how much is done."""
+    for argument, slot in _integers(shrinking, _spec(shrinking).arguments):
+        while not is_cheap(shrinking.seen) and (half := int(slot.value_in(argument.data)) // 2) > 1:
+            steps = shrinking.seen.whole.steps
+            if not argument.attempt_values({slot: half}) or shrinking.seen.whole.steps >= steps:
+                break
 
 
 def simpler_values(shrinking: Shrinking) -> None:

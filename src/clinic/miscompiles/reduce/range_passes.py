@@ -98,9 +98,13 @@ def _plainer(spec: LaunchSpec) -> Iterator[LaunchSpec]:
         yield spec._replace(global_size=spec.global_size[:-1], local_size=local, offset=offset)
 
 
-def until_cheap(shrinking: Shrinking) -> None:
+def fewer_groups(shrinking: Shrinking) -> None:
     """Stops once the launch is quick to interpret: with more work-items, more changes of the kernel are still wrong."""
     _repeat(shrinking, lambda spec: _parts(spec, _FEW_ITEMS), is_cheap)
+
+
+def smaller_groups(shrinking: Shrinking) -> None:
+    """Stops as `fewer_groups` does."""
     if shrinking.seen.whole.problem:
         _repeat(shrinking, _given_local_size)
     _repeat(shrinking, _smaller_groups, is_cheap)

@@ -9,6 +9,7 @@ from clinic.launch.model import LaunchSpec
 from clinic.miscompiles.reduce import data_passes, range_passes, value_passes
 from clinic.miscompiles.reduce.candidates import spec_of, with_spec
 from clinic.miscompiles.reduce.checks import interpreted
+from clinic.miscompiles.reduce.loop_bounds import loop_bounds
 from clinic.miscompiles.reduce.oracle import MiscompileOracle, Observation
 from clinic.replayer.runner import LaunchRunner
 from clinic.triager.reduce.oracle import Interest
@@ -67,6 +68,7 @@ class LaunchReducer(Reducer):
         on_progress: Callable[[Candidate], None],
     ) -> None:
         super().__init__(worker_pool, oracle, start, parses=True, on_progress=on_progress)
+        self.quick_launch: LaunchSpec | None = None  # of the unchanged kernel, if the original is slow to interpret
         self._observer = oracle
         self._faulty = faulty
         self._with_reduced_data: Candidate | None = None
@@ -108,14 +110,26 @@ class LaunchReducer(Reducer):
         super()._take(program)
 
     def _step_back(self) -> None:
-        super()._step_back()
+        """A step that was confirmed has passed every check, so there is no need to go back further."""
+        if self.confirmed:
+            self.current = self.best = self.confirmed
+            self._steps.append(self.confirmed)
+        else:
+            super()._step_back()
         self._observer.adopt(self.current)
 
     def _normalise(self) -> None:
         self._allow_present_issues()
-        range_passes.until_cheap(self)
+        before = self.seen
+        range_passes.fewer_groups(self)
+        if not range_passes.is_cheap(self.seen):
+            kernel = spec_of(self.current).kernel
+            data_passes.fewer_rounds(self, self._worker_pool.on_tree(loop_bounds, self.current, kernel) or ())
+        range_passes.smaller_groups(self)
         data_passes.smaller_counts(self)
         data_passes.unused_memory(self, only_large=True)
+        if before.whole.problem and not self.seen.whole.problem and self.current.text == self._steps[0].text:
+            self.quick_launch = self.seen.launch.spec
 
     def _shrink(self) -> None:
         """The range and the data come last, since with less of them fewer changes of the source are still wrong."""
