@@ -61,7 +61,7 @@ def launch(source, values=(0, 1), kernel="k", options="", **more):
 
 
 @contextlib.contextmanager
-def recorded(*launches, **fields):
+def recorded(*launches, wrong_storage=0, **fields):
     """Yields the first launch as a miscompile, with the workspace."""
     recording = Recording("r", [each._replace(number=at) for at, each in enumerate(launches, 1)], **fields)
     targets = Targets(Settings.here())
@@ -69,7 +69,7 @@ def recorded(*launches, **fields):
     with LaunchPreparer(recording, front_end()) as preparer:
         first = preparer.prepare(recording.launches[0])
         sides = tuple(Side(each.name, each.target.about(), each.run(first.spec), each) for each in targets.runners)
-        assert sides[0].result.contents[0] != sides[1].result.contents[0], "the driver's bug has been mended"
+        assert len({each.result.contents[wrong_storage][:] for each in sides}) == 2, "the driver's bug has been mended"
         cause = Cause("driver", (Finding("wrong-result", "error", "driver", "it is wrong"),), (FAULTY,))
         yield (
             Miscompile(Disagreement(first, sides, (), front_end(), math.inf), cause),
@@ -78,8 +78,8 @@ def recorded(*launches, **fields):
 
 
 @contextlib.contextmanager
-def verifier_of(pool, *launches):
-    with recorded(*launches) as (miscompile, workspace):
+def verifier_of(pool, *launches, **fields):
+    with recorded(*launches, **fields) as (miscompile, workspace):
         drivers = Drivers(miscompile.faulty, miscompile.reference, front_end(), math.inf)
         judge = LaunchJudge(miscompile.launch, drivers)
         yield Verifier(workspace, pool, drivers, WrongLaunch(judge, drivers, judge.on_faulty))
@@ -136,6 +136,20 @@ def test_a_change_must_be_right_in_every_launch_and_on_both_drivers(pool):
         assert rejected_at(verifier, SOURCE.replace(CALL, f"({CALL})")) == 1
         is_reference = "#ifdef cl_intel_subgroups\nv[i]++;\n#endif\n}"
         assert rejected_at(verifier, SOURCE.replace(CALL, f"v[i] ? {CALL} : -7L").replace("}", is_reference)) == 1
+
+
+def test_a_list_behind_an_atomic_counter_may_have_another_order_but_no_other_entries(pool):
+    source = f"""kernel void k(global long *v, global int *count, global long *list) {{
+    size_t i = get_global_id(0), at = atomic_inc(count);
+    list[2 * at] = {CALL};
+    list[2 * at + 1] = i;
+}}"""
+    backwards = source.replace("get_global_id(0)", "3 - get_global_id(0)").replace(CALL, RIGHT)
+    listing = launch(source, (0, 1, 2, 3), count=np.zeros(1, "i4"), list=np.zeros(8, "i8"))
+    with verifier_of(pool, listing, wrong_storage=2) as verifier:
+        checked = verifier.checked(SourceChange(backwards), is_proved=False)
+        assert (checked.outcomes, checked.reordered, checked.gaps) == ({"equal": 1}, {"list"}, {})
+        assert rejected_at(verifier, backwards.replace("] = i;", "] = 3 - i;")) == 1  # the same scalars
 
 
 def test_changed_code_that_no_launch_reaches_is_a_gap(pool):

@@ -136,7 +136,8 @@ class MiscompileSession:
 
     def _search(self) -> None:
         self._say("looking for a workaround")
-        if found := find_workaround(self.miscompile, self.workspace, self._worker_pool, self.reduced):
+        smaller = self._reducer.quick_launch if self._reducer else None
+        if found := find_workaround(self.miscompile, self.workspace, self._worker_pool, self.reduced, smaller):
             self.workaround, self.healed = found.workaround, found.program
             try:
                 self.is_remembered = bool(remember_workaround(found, self.miscompile, self.workspace))

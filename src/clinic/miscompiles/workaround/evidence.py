@@ -26,6 +26,8 @@ def _results(checked: Checked, drivers: Drivers) -> Iterator[str]:
     how = ", or one that differs only as the specification allows" if outcomes["allowed"] else ""
     inputs = f"on the inputs of {launches} of {some_of(list(checked.kernels))}{builds},"
     yield f"{inputs} `{faulty}` now gives the result of `{reference}`{how}"
+    if lists := sorted(checked.reordered):
+        yield f"the order of the entries in {some_of(lists)} was not compared, since an atomic operation decides it"
     if count := outcomes["unchanged"]:
         yield f"in {count} of them, in other kernels, it differs from `{reference}` just as it did before"
     rounded = f", apart from what the specification allows in {launch_count(checked.rounded_on_reference)}"

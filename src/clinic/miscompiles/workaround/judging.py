@@ -4,13 +4,18 @@ Two drivers may differ by what the spec allows, so a result that is not the refe
 works out the allowed values from the original source.
 """
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from clinic.causes.explain import is_slight
+from clinic.causes.freedoms.atomics.order import AtomicOrder
+from clinic.causes.freedoms.experiment import Experiment
+from clinic.causes.freedoms.model import CannotTry
 from clinic.causes.model import Disagreement, Side
-from clinic.causes.requirements import Ruling, requirements_of
+from clinic.causes.requirements import Ruling, rulings_on_first
 from clinic.comparer.describing import prints_differently
 from clinic.kernel.frontend import FrontEnd
 from clinic.launch.differences import ArgumentDifference, ScalarDifference, arrays_of, find_differences, wider_samples
@@ -32,6 +37,7 @@ class Drivers(NamedTuple):
     reference: LaunchRunner
     front_end: FrontEnd
     deadline: float  # by `time.monotonic`
+    ignores_order: bool = True  # of the entries in a list whose places an atomic operation gives out
 
 
 def side_of(runner: LaunchRunner, result: LaunchResult) -> Side:
@@ -43,6 +49,7 @@ class LaunchJudge:
 
     def __init__(self, launch: PreparedLaunch, drivers: Drivers) -> None:
         self.launch = launch
+        self.reordered: set[str] = set()  # the lists that were seen with the same entries in another order
         self._drivers = drivers
         self._broken: dict[LaunchRunner, list[tuple[int, Ruling]]] = {}  # each with its storage
 
@@ -54,10 +61,23 @@ class LaunchJudge:
     def on_faulty(self) -> LaunchResult:
         return self._drivers.faulty.run(self.launch.spec)
 
+    @cached_property
+    def _order(self) -> AtomicOrder | None:
+        drivers = self._drivers
+        if drivers.ignores_order and math.prod(self.launch.spec.global_size) > 1:
+            side = side_of(drivers.faulty, LaunchResult(()))
+            with suppress(CannotTry):
+                experiment = Experiment(Disagreement(self.launch, (side, side), (), drivers.front_end, math.inf))
+                return AtomicOrder(experiment) if experiment.survey.atomics else None
+        return None
+
     def differences(self, first: LaunchResult, second: LaunchResult) -> tuple[ArgumentDifference, ...]:
-        """Leaves out padding and the bits of NaNs."""
+        """Leaves out padding, the bits of NaNs, and lists that have the same entries."""
         found = find_differences(self.launch.spec, self.launch.types, first, second)
-        return tuple(each for each in found if each.kind in ("value", "zero-sign"))
+        found = tuple(each for each in found if each.kind in ("value", "zero-sign"))
+        reordered = self._order.reordered_lists(first, second, found) if found and self._order else set()
+        self.reordered |= reordered
+        return tuple(each for each in found if each.name not in reordered)
 
     def are_equal(self, first: LaunchResult, second: LaunchResult) -> bool:
         if first.refusal or second.refusal:
@@ -79,11 +99,11 @@ class LaunchJudge:
         disagreement, rulings = self.disagreement(side, other), list[Ruling]()
         for choose in (_leading_samples, _surveyed_samples):
             scalars = choose(disagreement)
-            found = requirements_of(disagreement, scalars) if scalars else []
-            if wrong := [each for each in found if each.rulings[0].conforms is False]:
-                broken += ((each.difference.storage, each.rulings[0]) for each in wrong)
+            found = rulings_on_first(disagreement, scalars) if scalars else []
+            if wrong := [(storage, ruling) for storage, ruling in found if ruling.conforms is False]:
+                broken += wrong
                 return "wrong"
-            rulings += (each.rulings[0] for each in found)
+            rulings += (ruling for _, ruling in found)
             if not _vouch_for(rulings, disagreement.differences):
                 return "unknown"
         return "unknown" if prints_differently(side.result, other.result) else "allowed"

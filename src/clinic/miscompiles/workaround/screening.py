@@ -33,6 +33,7 @@ class WrongLaunch:
     def __init__(self, judge: LaunchJudge, drivers: Drivers, wrong: LaunchResult, *, may_vary: bool = False) -> None:
         self.judge = judge
         self.wrong = wrong
+        self.part: WrongLaunch | None = None  # a smaller launch that is wrong too, and that the interpreter can judge
         self._drivers = drivers
         self._differences = judge.differences(wrong, judge.on_reference)
         self.runs = self._runs_needed(may_vary=may_vary)  # in which a changed program must be right; 0 if none suffice
@@ -58,6 +59,8 @@ class WrongLaunch:
         return max(math.ceil(math.log(_MISS_RATE) / math.log(1 - share)), _LEAST_RUNS)
 
     def screened(self, worker: PoolWorker, program: ProgramSpec) -> Screening:
+        if self.part and not (screening := self.part.screened(worker, program)).passes:
+            return screening
         runner, spec = worker.runner(self._drivers.faulty.target), self.judge.launch.spec._replace(program=program)
         runner.time_limits = self._drivers.faulty.time_limits
         found, last = Screening("right"), None
@@ -75,6 +78,8 @@ class WrongLaunch:
             return Screening("failed")
         if self.judge.are_equal(result, self.wrong):
             return Screening("unchanged")
+        if self.part and 0 < (error := self._error(result)) < self._error(self.wrong) / _MUCH_SMALLER:
+            return Screening("promising", error)  # the part is right, and the whole is slow to judge
         judgement = self.judge.judged_on_faulty(result)
         if judgement in ("equal", "allowed"):
             return Screening("right", self._error(result))

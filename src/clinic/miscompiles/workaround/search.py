@@ -10,7 +10,7 @@ from clinic.comparer.comparison import Workspace
 from clinic.findings.model import Workaround
 from clinic.kernel.model import Unit
 from clinic.kernel.source.edits import decoded, encoded
-from clinic.launch.model import ProgramSpec
+from clinic.launch.model import LaunchSpec, ProgramSpec
 from clinic.miscompiles.model import Miscompile, ReducedLaunch
 from clinic.miscompiles.workaround.changes import GUARD, ChangedBuild, SourceChange, guarded
 from clinic.miscompiles.workaround.configuration import written_out_macros
@@ -22,6 +22,7 @@ from clinic.miscompiles.workaround.reach import kernel_digests
 from clinic.miscompiles.workaround.rewriting import Cure, RewriteSearch, like_sites
 from clinic.miscompiles.workaround.screening import Screening, WrongLaunch
 from clinic.miscompiles.workaround.verifying import Checked, Rejection, Verifier
+from clinic.replayer.model import PreparedLaunch
 from clinic.triager.reduce.pool import Candidate, PoolWorker, WorkerPool
 from clinic.triager.vendor_macros import vendor_macros
 from clinic.triager.workaround.other_options import caveat_of_options, other_options
@@ -233,20 +234,38 @@ def _with_reduced(hints: Hints, reduced: ReducedLaunch, worker_pool: WorkerPool)
     return hints._replace(in_reduced={name: sites for name, sites in found.items() if sites})
 
 
+def _wrong_part(launch: PreparedLaunch, drivers: Drivers) -> WrongLaunch | None:
+    judge = LaunchJudge(launch, drivers)
+    if judge.on_faulty.refusal or judge.on_reference.refusal or judge.judged_on_faulty(judge.on_faulty) != "wrong":
+        return None
+    return part if (part := WrongLaunch(judge, drivers, judge.on_faulty)).runs else None
+
+
 def find_workaround(
-    miscompile: Miscompile, workspace: Workspace, worker_pool: WorkerPool, reduced: ReducedLaunch | None
+    miscompile: Miscompile,
+    workspace: Workspace,
+    worker_pool: WorkerPool,
+    reduced: ReducedLaunch | None,
+    smaller: LaunchSpec | None = None,
 ) -> VerifiedWorkaround | None:
     """Returns None if nothing helps. Raises `OutOfTime` once the pool's deadline has passed.
 
-    The pool's target is the faulty driver. `reduced` only decides what is tried first.
+    The pool's target is the faulty driver. `reduced` only decides what is tried first. `smaller` is a launch of the
+    unchanged kernel that is wrong too, on which changes are tried before they are on the whole launch.
     """
     drivers = Drivers(miscompile.faulty, miscompile.reference, workspace.front_end, worker_pool.deadline)
-    judge, (faulty, reference) = LaunchJudge(miscompile.launch, drivers), miscompile.disagreement.sides
+    faulty, reference = miscompile.disagreement.sides
+    if (judge := LaunchJudge(miscompile.launch, drivers)).are_equal(faulty.result, reference.result):
+        drivers = drivers._replace(ignores_order=False)  # here the order is what is wrong
+        judge = LaunchJudge(miscompile.launch, drivers)
     judge.on_faulty, judge.on_reference = faulty.result, reference.result
     may_vary = bool(reduced and reduced.wrong_runs < reduced.runs)
     first = worker_pool.do(lambda _, wrong: WrongLaunch(judge, drivers, wrong, may_vary=may_vary), faulty.result)
     if not first.runs:  # the original is no longer wrong, so a right result would prove nothing
         return None
+    if part := miscompile.cause.part or smaller:
+        part = part._replace(program=miscompile.launch.spec.program, state=miscompile.launch.spec.state)
+        first.part = worker_pool.do(lambda _, spec: _wrong_part(miscompile.launch._replace(spec=spec), drivers), part)
     hints = hints_of(miscompile.cause)
     hints = _with_reduced(hints, reduced, worker_pool) if reduced else hints
     return _Search(miscompile, workspace, worker_pool, first, drivers).find(hints)

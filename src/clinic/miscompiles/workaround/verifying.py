@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from clinic.causes.explain import find_cause
@@ -52,6 +52,7 @@ class Checked:
     kernels: dict[str, None] = field(default_factory=dict)  # that were run, and that the change reaches
     builds: dict[ChangedBuild, None] = field(default_factory=dict)  # with a launch that was run
     rounded_on_reference: int = 0  # launches whose result there is allowed, but not the original's
+    reordered: set[str] = field(default_factory=set)  # the lists whose entries came in more than one order
     left_wrong: list[Rejection] = field(default_factory=list)  # in kernels that the change does not reach
     gaps: dict[str, None] = field(default_factory=dict)  # clauses on why it is not shown to keep the meaning
     not_run: Counter[str] = field(default_factory=Counter)  # launches, by kernel
@@ -82,8 +83,13 @@ class Verifier:
         self._numbers = [each.number for each in launches_without_data(workspace.recording)]
         # The launches that have spoken against a change, by their numbers. They are run first.
         self._judges = {first.judge.launch.recorded.number: first.judge}
-        # If the interpreter cannot tell the wrong result from a right one, its bounds do not vouch for that kernel.
-        self._is_fault_seen = first.judge.judged_on_faulty(first.wrong) == "wrong"
+        # Those of them in which the interpreter could not judge a steady result of the reference. That takes long.
+        self._unjudged: set[LaunchJudge] = set()
+
+    @cached_property
+    def _is_fault_seen(self) -> bool:
+        """If the interpreter cannot tell the wrong result from a right one, its bounds do not vouch for that kernel."""
+        return self._first.judge.judged_on_faulty(self._first.wrong) == "wrong"
 
     def _judge(self, position: int) -> LaunchJudge | None:
         """Returns None for a launch that cannot be replayed."""
@@ -140,6 +146,7 @@ class Verifier:
                 elif trial.is_reached:
                     checked.outcomes[outcome] += 1
                     checked.kernels[launch.spec.kernel] = None
+                    checked.reordered |= judge.reordered
                     checked.reaching.setdefault(key, []).append(position)
                 if outcome != "not-run":
                     checked.builds |= dict.fromkeys(self.patcher.builds(launch, change))
@@ -189,12 +196,15 @@ class Verifier:
             return True
         if result.refusal or set(result.overruns) - set(original.overruns):
             return False
-        judgement = judge.judged(side_of(reference, result), side_of(reference, original))
+        is_judged = judge not in self._unjudged or judge.are_equal(result, original)
+        judgement = judge.judged(side_of(reference, result), side_of(reference, original)) if is_judged else "unknown"
         if judgement != "unknown":
             checked.rounded_on_reference += judgement == "allowed"
             return judgement != "wrong"
         again = [each for _ in range(_FIRST_RUNS) if not (each := reference.run(judge.launch.spec)).refusal]
         varying = {each.name for other in again for each in judge.differences(original, other)}
+        if not varying:
+            self._unjudged.add(judge)
         if not varying or not {each.name for each in judge.differences(result, original)} <= varying:
             return False
         if not trial.is_proved:
