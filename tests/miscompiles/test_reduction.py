@@ -170,7 +170,7 @@ def changed_by(name, source):
     ("name", "body", "expected"),
     [
         ("by_constant_values", "v[I] = (n * 2) * v[I];", "v[I]=(-12)*v[I];"),
-        ("by_constant_values", "v[I] = v[I] / (n / 0.0f) + v[I];", "v[I]=(-0.0f)+v[I];"),
+        ("by_constant_values", "v[I] = fmax(n / 0.0f, n * 0.0f + v[I]);", "v[I]=fmax((-INFINITY),(-0.0f)+v[I]);"),
         ("by_constant_values", "barrier(CLK_LOCAL_MEM_FENCE | 0);", "barrier(CLK_LOCAL_MEM_FENCE|0);"),
         ("by_last_values", "v[I] = ((float2)(v[I]) * 3).y;", "v[2UL]=((float2)(6.0f)).y;"),
         ("assignments_inlined", "int a; a = n + 1; v[I] = a * a; a = 2;", "inta;v[I]=(n+1)*(n+1);a=2;"),
