@@ -13,7 +13,7 @@ from clinic.miscompiles.reduce.loop_bounds import loop_bounds
 from clinic.miscompiles.reduce.oracle import MiscompileOracle, Observation
 from clinic.replayer.runner import LaunchRunner
 from clinic.triager.reduce.oracle import Interest
-from clinic.triager.reduce.passes import Pass, declarations, expressions, statements, text
+from clinic.triager.reduce.passes import STORED_AT_ONCE, Pass, declarations, expressions, statements, text
 from clinic.triager.reduce.pool import Candidate, WorkerPool
 from clinic.triager.reduce.reducer import Reducer
 
@@ -27,6 +27,7 @@ _PASSES = (
     Pass(statements.dead_variables),
     Pass(statements.unread_results),
     Pass(declarations.parameters),
+    STORED_AT_ONCE,
     Pass(statements.braces),
     Pass(expressions.parentheses),
     Pass(text.words),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from clinic.kernel.analysis.editing import Syntax
 from clinic.kernel.clang.tree import Tree
 from clinic.kernel.source.edits import Change
-from clinic.triager.reduce.passes import declarations, expressions, statements, text
+from clinic.triager.reduce.passes import declarations, expressions, statements, stores, text
 
 
 class Pass(NamedTuple):
@@ -49,7 +49,9 @@ ON_TREE = [
 ]
 # For a source that does not parse.
 ON_TEXT = [Pass(text.lines), Pass(text.brackets), Pass(text.tokens)]
-BY_NAME = {each.name: each for each in ON_TREE + ON_TEXT}
+# Only for a wrong result.
+STORED_AT_ONCE = Pass(stores.stored_at_once, in_bulk=False)
+BY_NAME = {each.name: each for each in (*ON_TREE, *ON_TEXT, STORED_AT_ONCE)}
 
 
 def proposals(tree: Tree, name: str) -> list[Change]:
