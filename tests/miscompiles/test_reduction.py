@@ -152,6 +152,14 @@ def test_kernel_range_and_data_shrink_together(pool):
     assert [each.size for each in reduced.storages] in ([8], [16]) and not any(reduced.storages[0].content)
 
 
+def test_a_reduction_that_is_stopped_is_tidied_and_confirmed(pool, miscompile, monkeypatch):
+    monkeypatch.setattr("clinic.miscompiles.reduce.reducer._SECONDS_FOR_TIDYING", math.inf)
+    oracle, start = MiscompileOracle(pool, miscompile), candidate(f"int unused = 1; ; {WRONG}")
+    assert pool.do(oracle.begin, start)
+    LaunchReducer(pool, oracle, start, miscompile.faulty, lambda _: None).conclude()
+    assert b"unused" not in (source := oracle.reduced.spec.program.source) and source.count(b";") <= 2
+
+
 def changed_by(name, source):
     """Applies all the changes of a pass that do not overlap."""
     spec = spec_of(source, 4, 4, v=np.arange(4, dtype="f4"), n=np.int32(-6))

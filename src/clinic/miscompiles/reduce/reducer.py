@@ -1,7 +1,10 @@
 """The reducer for a miscompile. It takes turns between the passes over the source and those over the launch."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
+from clinic.builder.deadlines import OutOfTime
 from clinic.kernel.analysis.editing import Syntax
 from clinic.kernel.clang.tree import Tree
 from clinic.kernel.source.edits import TextEdit, applied
@@ -17,7 +20,8 @@ from clinic.triager.reduce.passes import STORED_AT_ONCE, Pass, declarations, exp
 from clinic.triager.reduce.pool import Candidate, WorkerPool
 from clinic.triager.reduce.reducer import Reducer
 
-_SECONDS_FOR_VALUES = 5.0
+_SECONDS_FOR_VALUES = _SECONDS_FOR_TIDYING = 5.0
+_TIDYING = Pass(statements.dead_variables), Pass(statements.statements), Pass(statements.braces)
 # Most tests cost a build, so the passes whose changes tend to succeed together come first.
 _PASSES = (
     Pass(declarations.unused, is_coarse=True),
@@ -97,6 +101,7 @@ class LaunchReducer(Reducer):
 
     def conclude(self) -> None:
         """Has the result so far confirmed when the time is up. The reduction can go on afterwards, with its data."""
+        self._tidy()
         current, best = self.current, self.best
         self.shrink_data()
         if self.best is not self.confirmed and not self.confirm() and not self.confirmed and self._oracle.tighten():
@@ -105,6 +110,15 @@ class LaunchReducer(Reducer):
             self.shrink_data()
             self.confirm()
         self.current, self.best = current, best
+
+    def _tidy(self) -> None:
+        """A pass that is stopped leaves unused variables and empty statements, which the next round would remove."""
+        pool, deadline = self._worker_pool, self._worker_pool.deadline
+        pool.deadline = min(deadline, time.monotonic() + _SECONDS_FOR_TIDYING)
+        with suppress(OutOfTime):
+            for each in _TIDYING if range_passes.is_cheap(self.seen) and self.best is not self.confirmed else ():
+                self._run_pass(each)
+        pool.deadline = deadline
 
     def _take(self, program: Candidate) -> None:
         self._observer.adopt(program)
