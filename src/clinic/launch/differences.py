@@ -174,7 +174,7 @@ def _spread(offsets: Sequence[int] | NDArray[np.int64]) -> list[int]:
     return [int(offsets[round(at)]) for at in np.linspace(0, len(offsets) - 1, _SPREAD_SAMPLES + 1)]
 
 
-def _sample(
+def sample_at(
     array: ElementArray, offset: int, kind: DifferenceKind, first: Content, second: Content
 ) -> ScalarDifference:
     scalar = SCALARS[byte_table(array.element).scalars[(offset - array.start) % array.element.size]]
@@ -195,7 +195,7 @@ def array_difference(array: ElementArray, first: Content, second: Content) -> Ar
         return None
     kind, tally = KINDS[min(tallies)], tallies[min(tallies)]
     offsets = dict.fromkeys([tally.spread[0], tally.largest_at, *_spread(tally.spread)])
-    samples = tuple(_sample(array, offset, kind, first, second) for offset in offsets)
+    samples = tuple(sample_at(array, offset, kind, first, second) for offset in offsets)
     largest = tally.largest_error, tally.largest_ulps, tally.largest_value
     return ArgumentDifference(array.name, kind, tally.elements, array.length, samples, *largest)
 
@@ -212,7 +212,7 @@ def wider_samples(array: ElementArray, first: Content, second: Content, count: i
     largest = numeric[np.argsort(-relative, kind="stable")[: count // 4]]
     spread = numeric[np.linspace(0, len(numeric) - 1, min(count - count // 4, len(numeric))).round().astype(int)]
     chosen = dict.fromkeys([*largest, *spread])
-    return [_sample(array, int(found.offsets[at]), KINDS[found.kinds[at]], first, second) for at in chosen]
+    return [sample_at(array, int(found.offsets[at]), KINDS[found.kinds[at]], first, second) for at in chosen]
 
 
 def arrays_of(spec: LaunchSpec, types: Sequence[TypeLayout | None]) -> list[ElementArray]:

@@ -98,6 +98,10 @@ class LaunchPreparer:
             kernel.source_index,
         )
 
+    def reporter(self, launch: RecordedLaunch) -> RecordedReporter:
+        """Returns what finds the spans of a prepared launch's sources in the user's files."""
+        return self._kernel(launch.program, self._compiler(launch.device), launch.spec.kernel).reporter
+
     def ignores_groups(self, unit: Unit, kernel: str) -> bool:
         """Whether a kernel is known to compute the same with any local size."""
         return bool(self._on_tree(_IGNORES_GROUPS, unit, kernel).result())

@@ -34,6 +34,16 @@ class _Found(NamedTuple):
     is_here: bool  # a file of this machine has that line
 
 
+class PlacedLine(NamedTuple):
+    """Where a span is in the user's files, and in the text that was built."""
+
+    location: Location | None  # None for text that the program generated
+    is_here: bool  # a file of this machine has that line
+    name: str  # of the header or the linked source; empty for the source that has the kernel
+    built: bytes
+    in_built: Location  # its line and columns there
+
+
 def _position_among(origins: Sequence[SourceOrigin], start: int, end: int) -> _Position | None:
     """`origins` are those of the line in which the range starts."""
     if not origins:
@@ -118,6 +128,14 @@ class RecordedReporter(Reporter):
         if span.file in self._sources:
             return "the recorded source" if span.file is None else "a recorded source that is linked to the kernel's"
         return f"the recorded header `{os.path.basename(span.file or '')}`"
+
+    def placed(self, span: Span) -> PlacedLine:
+        """Takes a span of the joined sources."""
+        span = self._in_one_text(span)
+        built, found = self._file(span), self._found(span)
+        name = os.path.basename(span.file or "")
+        in_built = built.location(span.start, span.end)
+        return PlacedLine(found and found.location, bool(found and found.is_here), name, built.content, in_built)
 
     def launch_finding(self, launch: RecordedLaunch, flaw: Flaw) -> Finding:
         """A flaw in generated text is located at the host's call. `launch.location` is already for this machine."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from clinic.kernel.parameters import TypeLayout
@@ -67,6 +67,16 @@ class Memory:
         for index, each in enumerate(table.variables):
             if each.space == "constant":
                 self.declare(index)
+
+    def __copy__(self) -> "Memory":
+        """Returns a memory that changes by itself. It shares the content that the launch starts with."""
+        other = Memory.__new__(Memory)
+        other._variables, other.variables = self._variables, self.variables
+        extents = (*self._of_variables, *self._of_arguments.values())
+        blocks = {id(each.block): replace(each.block, cells=dict(each.block.cells)) for each in extents}
+        other._of_variables = [each._replace(block=blocks[id(each.block)]) for each in self._of_variables]
+        other._of_arguments = {key: x._replace(block=blocks[id(x.block)]) for key, x in self._of_arguments.items()}
+        return other
 
     def declare(self, number: int) -> None:
         variable, block = self._variables[number], self._of_variables[number].block

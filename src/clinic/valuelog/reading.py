@@ -35,7 +35,7 @@ class Trace(NamedTuple):
 
 
 def read_log(raw: RawLog, spec: LaunchSpec, judge: Judge) -> Trace:
-    reader = _Reader(raw, spec, judge)
+    reader = LogReader(raw, spec, judge)
     for index, stretch in enumerate(raw.stretches()):
         if index:
             reader.skip()
@@ -45,10 +45,13 @@ def read_log(raw: RawLog, spec: LaunchSpec, judge: Judge) -> Trace:
     return Trace(raw, reader.events, reader.state.memory, reader.state.has_lost_stores, reader.undefined_from)
 
 
-class _Reader:
+class LogReader:
+    """Takes a log's records one by one."""
+
     def __init__(self, raw: RawLog, spec: LaunchSpec, judge: Judge) -> None:
         self.events: list[Event] = []
         self.state = State(raw.table, spec)
+        self._dropped = 0  # events before those in `events`
         self._raw = raw
         self._table = raw.table
         self._judge = judge
@@ -59,16 +62,21 @@ class _Reader:
 
     def skip(self) -> None:
         """Passes over the part of a long log that was not kept."""
-        self.state.skip({each.site_number for each in self.events})
+        self.state.skip(set(self.state.latest))
         self._control.forget()
         self._returned.clear()
         self._occurrences = None
+
+    def drop_events(self) -> None:
+        """Bounds the memory that reading a long log takes. Later events keep their indices, but cannot be finished."""
+        self._dropped += len(self.events)
+        self.events = []
 
     def add(self, record: Record) -> None:
         site, state, occurrence = self._table.sites[record.site], self.state, None
         if self._occurrences is not None:
             self._occurrences[record.site] = occurrence = self._occurrences[record.site] + 1
-        state.position = len(self.events)
+        state.position = self._dropped + len(self.events)
         event = Event(state.position, record.number, record.site, site, site.type, state.epochs, occurrence)
         self.events.append(event)
         self._control.see(event)
@@ -148,9 +156,9 @@ class _Reader:
 
     def _is_second_result(self, due: Lane, found: int) -> bool:
         """If a load shows what `sincos` or the like has stored, judges that call again with it."""
-        if due.value is not None or len(due.sources) != 1:
+        if due.value is not None or len(due.sources) != 1 or due.sources[0].event < self._dropped:
             return False
-        call, lane = self.events[due.sources[0].event], due.sources[0].lane
+        call, lane = self.events[due.sources[0].event - self._dropped], due.sources[0].lane
         if not call.stored or lane < len(call.result):
             return False
         if call.value(lane) is not None:

@@ -19,6 +19,7 @@ from clinic.valuelog.log_pass import CONTINUED, HEAD_BYTES, RECORD_BYTES, Logged
 from clinic.valuelog.sites import SiteTable
 
 _HEAD, _RING = 1 << 12, 1 << 15  # records; a log up to their sum is read whole, which takes a second or two
+MOST_RECORDS = _RING
 _WINDOW = 1 << 12  # records that are read from the ring of a longer log
 _BLOCKS = 1 << 13
 _LEAST_SHIFT = 10  # a block has 2 to the power of this many records, so that it fits well into a window
@@ -73,9 +74,15 @@ class RawLog(NamedTuple):
         """Returns the records that were kept, as one list for each stretch without a gap."""
         end = min(self.length, int(self.words[_STOP]))
         ranges = [(0, end)] if end <= _HEAD + _RING else [(0, _HEAD), (end - _WINDOW, end)]
-        return [list(self._records(*each)) for each in ranges]
+        return [list(self.records(*each)) for each in ranges]
 
-    def _records(self, start: int, end: int) -> Iterator[Record]:
+    @property
+    def checkpoints(self) -> bytes:
+        """They are equal for two logs of one kernel and one `Window.shift` if the work-item did the same in both."""
+        return self.words[_CHECKPOINTS:_RECORDS].tobytes()
+
+    def records(self, start: int, end: int) -> Iterator[Record]:
+        """Yields a range of the records, which must have been kept: at most `MOST_RECORDS` before the window's end."""
         numbers, sites = np.arange(start, end), self.table.sites
         slots = np.where(numbers < _HEAD, numbers, _HEAD + (numbers - _HEAD) % _RING)
         records = self.words[_RECORDS:].reshape(-1, _RECORD_WORDS)[slots]

@@ -15,10 +15,11 @@ from clinic.kernel.clang.tree import Node
 from clinic.kernel.clang.types import Type
 from clinic.launch.numbers import Number, scalar_of
 from clinic.valuelog.data_types import POINTER, Member, data_type, is_number, is_sampler, members_of
-from clinic.valuelog.sites import VOID, DataType, Leaf, Site, SiteKind, Space, Variable
+from clinic.valuelog.sites import VOID, DataType, Leaf, Scope, Site, SiteKind, Space, Variable
 
 # A driver may give these other values than Clinic's front end does.
 _DEVICE_CONSTANT = re.compile(r"\b(?:FP_ILOGB|CLK_|memory_order_|memory_scope_)")
+_BLOCKS = (NodeKind.COMPOUND, NodeKind.FOR, NodeKind.FUNCTION)
 _SPACES: dict[str, Space] = {"local": "local", "global": "global", "constant": "constant"}
 
 
@@ -177,12 +178,19 @@ def _constant_lanes(node: Node, type_: Type, count: int) -> list[int | None]:
     return [constant_bits(inner, type_)] * count
 
 
+def _scope_of(variable: Node) -> Scope:
+    blocks = (each for each in variable.ancestors() if each.kind in _BLOCKS)
+    if not variable.parent or not (block := next(blocks, None)):
+        return Scope()
+    return Scope(span(variable.parent)[0], span(variable)[1], span(block)[1])
+
+
 def _described(node: Node) -> Variable:
     is_parameter = node.kind == NodeKind.PARAMETER
     space = "private" if is_parameter else _SPACES.get(node.type.space, "private")
     layout, has_arrays = layout_of(node.type), node.type.is_record or (node.type.is_array and not is_parameter)
     size = node.type.size if has_arrays else max(node.type.size, POINTER.size if not is_number(node.type) else 0)
-    variable = Variable(node.name, space, layout, size, {}, is_exposed=has_arrays)
+    variable = Variable(node.name, space, layout, size, {}, is_exposed=has_arrays, scope=_scope_of(node))
     if (members := initial_members(node)) is None:
         is_empty = space == "private" and not is_parameter and not node.initialiser
         return variable._replace(rest="nothing") if is_empty else variable

@@ -87,6 +87,14 @@ class Site(NamedTuple):
     accessed: DataType = VOID  # how a load or a store lies in memory, from its address; a swizzle has no size
 
 
+class Scope(NamedTuple):
+    """Positions in the expansion's text. All are 0 for a variable of the program."""
+
+    statement: int = 0  # the start of the statement that declares the variable
+    start: int = 0  # the end of its declarator, with any initialiser
+    end: int = 0
+
+
 class Variable(NamedTuple):
     name: str
     space: Space
@@ -96,11 +104,13 @@ class Variable(NamedTuple):
     # What it holds elsewhere, when it has just been declared.
     rest: Literal["nothing", "zeros", "unknown"] = "unknown"
     is_exposed: bool = False  # a pointer to it may exist
+    scope: Scope = Scope()
 
 
 class LoggedFunction(NamedTuple):
     name: str
     parameters: tuple[tuple[int, DataType], ...]  # each one's variable and type
+    end: int  # of its body
 
 
 class Branch(NamedTuple):
@@ -110,6 +120,7 @@ class Branch(NamedTuple):
     default: int | None
     loop: int | None = None  # the loop that ends if the condition is 0
     is_exclusive: bool = False  # the mark of an arm that is not taken cannot come next by another way
+    extent: tuple[int, int] = (0, 0)  # of an `if` or a `switch`, with its arms
 
 
 class Loop(NamedTuple):

@@ -33,7 +33,7 @@ class KernelSites:
         for plan.function, function in enumerate(functions):
             body = function.node.children[-1]
             parameters = tuple((plan.variable(each), data_type(each.type)) for each in function.parameters)
-            described.append(LoggedFunction(function.name, parameters))
+            described.append(LoggedFunction(function.name, parameters, span(body)[1]))
             self.entries.append(self._at(plan.logged("enter", body, _SITE_NUMBER), *function.node.span[1:]))
             self._statement(body)
         plan.function, kernel = 0, functions[0]
@@ -61,7 +61,7 @@ class KernelSites:
         elif node.kind == NodeKind.VARIABLE:
             self._declaration(node)
         elif node.kind == NodeKind.IF:
-            self._if(*node.children)
+            self._if(node, *node.children)
         elif node.kind in LOOPS:
             self._loop(node)
         elif node.kind == NodeKind.SWITCH:
@@ -115,11 +115,11 @@ class KernelSites:
             return None
         return self._log_before(arm, self._at(self.plan.logged("mark", arm, target=loop), *shown))
 
-    def _if(self, condition: Node, then: Node, otherwise: Node | None = None) -> None:
+    def _if(self, node: Node, condition: Node, then: Node, otherwise: Node | None = None) -> None:
         if not is_fixed(condition):
             site = self._expressions.truth(condition)
             taken, skipped = (self._mark(each, span(condition)) for each in (then, otherwise))
-            self._branches[site] = Branch({0: skipped}, taken, is_exclusive=True)
+            self._branches[site] = Branch({0: skipped}, taken, is_exclusive=True, extent=span(node))
         for arm in filter(None, (then, otherwise)):
             self._statement(arm)
 
@@ -153,7 +153,7 @@ class KernelSites:
             default = next((marks[arms[label]] for label in labels if label.kind == NodeKind.DEFAULT), None)
             if all(len(label.children) <= 2 and "CLK_" not in label.children[0].source for label in labels):
                 by_bits = {type_.scalar.to_bits(value or 0): mark for value, mark in cases.items()}
-                self._branches[site] = Branch(by_bits, default)
+                self._branches[site] = Branch(by_bits, default, extent=span(node))
         self._statement(body)
 
     def _return(self, node: Node) -> None:
