@@ -68,6 +68,7 @@ def begun(pool, miscompile, *, may_interpret=True):
     [
         ("v[i] = mad_sat(v[i], -1L, 1L);", Interest.INTERESTING),
         ("v[i] = mad_sat(v[i], 3L, 7L);", Interest.BORING),
+        ("v[i] = mad_sat(v[i], -3L, 0L);", Interest.BORING),  # leftover memory would often be right
         ("v[i] = mad_sat(v[i], 3L, 7L); f[i] = sin(f[i] * 900) * f[i] + 0.1f;", Interest.BORING),  # only rounding
         ("f[i] = f[i] / f[3] * 0.0f;", Interest.BORING),  # another bug, without the wrong operation
         ("v[i] = mad_sat(v[i], 3L, 7L); f[i] = (INFINITY + f[i]) * 0.0f;", Interest.INVALID),  # and with it

@@ -39,7 +39,7 @@ def _help(session: MiscompileSession, bundle: Bundle) -> str:
 
 
 def _wrong_value(reduced: ReducedLaunch) -> str:
-    value = next(each for each in reduced.required if each.is_wrong)
+    value = max((each for each in reduced.required if each.is_wrong), key=lambda each: each.allowed != 0)
     given, required = show(value.given, value.scalar), describe(value.allowed, value.scalar, value.given)
     often = f", in {reduced.wrong_runs} of {reduced.runs} runs" if reduced.wrong_runs < reduced.runs else ""
     return f"`{value.name}` is {given}{often}, but must be {required}"

@@ -19,7 +19,7 @@ from clinic.miscompiles.reduce import requirements
 from clinic.miscompiles.reduce.candidates import prepared
 from clinic.miscompiles.reduce.checks import interpreted, kind_of, sanitizer_doubts
 from clinic.miscompiles.reduce.requirements import ErrorKind
-from clinic.reference.values import Anything
+from clinic.reference.values import Anything, bounds_of
 from clinic.replayer.model import PreparedLaunch
 from clinic.replayer.runner import LaunchRunner
 from clinic.replayer.sanitizing.launch_sanitizer import LaunchSanitizer
@@ -68,6 +68,12 @@ def _error_kinds(miscompile: Miscompile) -> frozenset[ErrorKind]:
     return frozenset(["slight", "large"] if miscompile.cause.is_slight else ["large"])
 
 
+def _may_be_zero(value: RequiredValue) -> bool:
+    """A miscompiled kernel may read memory that nothing wrote. In another process that is often zero, and so right."""
+    low, high = bounds_of(value.allowed)
+    return low <= 0 <= high
+
+
 def _unoptimised(spec: LaunchSpec) -> LaunchSpec:
     assert spec.program
     return spec._replace(program=spec.program._replace(options=f"{spec.program.options} {_UNOPTIMISED}"))
@@ -89,6 +95,7 @@ class MiscompileOracle:
         self._kinds = _error_kinds(miscompile)
         self._operation = ""
         self._is_steady = True
+        self._needs_nonzero = False
         self._patience: float | None = None
         self._rigour = _Rigour.QUICK
         self._standard: _Standard | None = None  # None until a step has been interpreted whole
@@ -108,6 +115,7 @@ class MiscompileOracle:
         self._patience = max(_LEAST_PATIENCE, _SLOWER * (time.monotonic() - started))
         self._is_steady = seen.wrong_runs == seen.runs
         self._start = self._observations[start] = seen
+        self._needs_nonzero = self._is_wrong([each for each in seen.required if not _may_be_zero(each)])
         violation = self._original.cause.violation
         if violation and violation.rule == "operation" and violation.step.operation in tokens(start.text):
             self._operation = violation.step.operation
@@ -240,7 +248,8 @@ class MiscompileOracle:
         return Observation(launch, WholeLaunch(), *wrong[0], runs, len(wrong))
 
     def _is_wrong(self, values: Sequence[RequiredValue]) -> bool:
-        return any(each.is_wrong and requirements.error_kind(each) in self._kinds for each in values)
+        wrong = (each for each in values if each.is_wrong and not (self._needs_nonzero and _may_be_zero(each)))
+        return any(requirements.error_kind(each) in self._kinds for each in wrong)
 
     def _disagreement(
         self, worker: PoolWorker, launch: PreparedLaunch, wrong: LaunchResult, right: LaunchResult, seconds: float
