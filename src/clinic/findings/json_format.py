@@ -27,6 +27,8 @@ def extras(report: Report) -> Json:
         found["workaround"] = report.workaround and asdict(report.workaround)
     if report.recording:
         found["recording"] = asdict(report.recording)
+    if report.inspection:
+        found["inspection"] = asdict(report.inspection)
     if report.differences is not None:
         found["faulty_targets"] = report.faulty_targets
         found["differences"] = [asdict(each) for each in report.differences]

@@ -10,12 +10,12 @@ Rows = list[list[str]]
 _WIDEST = 100  # characters in one line of a cell, since the widest sets the width of every row
 
 
-def _cell(*lines: str | None) -> str:
+def cell(*lines: str | None) -> str:
     shown = (printable(line[: _WIDEST + 1]) for line in lines if line)
     return "\n".join(line if len(line) <= _WIDEST else f"{line[:_WIDEST]}…" for line in shown)
 
 
-def _range_lines(launch: ListedLaunch) -> Iterator[str]:
+def range_lines(launch: ListedLaunch) -> Iterator[str]:
     if launch.global_size is None:
         yield "varies"
         return
@@ -35,18 +35,18 @@ def launch_rows(listing: Listing) -> Rows:
         )
         rows.append(
             [
-                _cell(*numbers),
-                _cell(launch.kernel, f"on {launch.target}" if len(listing.devices) > 1 else None, launch.problem),
-                _cell(*_range_lines(launch)),
-                _cell(*(f"{name}: {text}" for name, text in launch.arguments.items())),
-                _cell(location_name(launch.location)[-_WIDEST:] if launch.location else None),
+                cell(*numbers),
+                cell(launch.kernel, f"on {launch.target}" if len(listing.devices) > 1 else None, launch.problem),
+                cell(*range_lines(launch)),
+                cell(*(f"{name}: {text}" for name, text in launch.arguments.items())),
+                cell(location_name(launch.location)[-_WIDEST:] if launch.location else None),
             ]
         )
     return rows
 
 
 def omission_rows(omissions: list[ListedOmission]) -> Rows:
-    rows = ([_cell(each.kernel), str(each.launches), printable(each.reason)] for each in omissions)
+    rows = ([cell(each.kernel), str(each.launches), printable(each.reason)] for each in omissions)
     return [["not recorded", "launches", "why"], *rows]
 
 
@@ -54,8 +54,8 @@ def fact_rows(listing: Listing) -> Rows:
     """The first row has the file's name, and serves as the heading."""
     ending = "" if listing.program_status is None else f", which ended with status {listing.program_status}"
     maker = "you, on this machine" if listing.is_own else "not you on this machine, so running it takes `--trust`"
-    rows = [["recording", _cell(listing.path)], ["program", _cell(listing.program or "unknown") + ending]]
-    rows += (["device", _cell(f"{each.target}: {each.description}")] for each in listing.devices)
+    rows = [["recording", cell(listing.path)], ["program", cell(listing.program or "unknown") + ending]]
+    rows += (["device", cell(f"{each.target}: {each.description}")] for each in listing.devices)
     rows += [["holds", listing.holds], ["made by", maker]]
     if listing.is_sanitized:
         rows.append(["results", "come from kernels that `--sanitize` had instrumented"])

@@ -8,6 +8,7 @@ Blame = Literal["host", "kernel", "driver", "setup", "allowed", "unknown"]
 Verdict = Literal["clean", "host", "kernel", "driver", "setup", "allowed", "unknown"]
 FailOn = Literal["error", "warning", "unchecked"]  # each includes those before it
 Status = Literal["ok", "error", "crash", "hang"]
+Scalar = int | float | str  # a value from a kernel; it is text where JSON has no such number
 # What a `Detail` holds. Code tests this, so that a title can be reworded freely.
 DetailKind = Literal[
     "other",
@@ -301,6 +302,98 @@ class Listing:
 
 
 @dataclass
+class Statistics:
+    """A summary of one member, lane or channel over an argument's elements. Range and mean are of finite values."""
+
+    member: str  # such as `.width` or `.corners[:].x`; empty if the elements are numbers
+    count: int
+    lowest: Scalar | None
+    highest: Scalar | None
+    mean: float | None
+    nans: int
+    infinities: int
+    zeros: int
+
+
+@dataclass
+class Changes:
+    """The elements of an argument whose bytes a launch has changed."""
+
+    count: int
+    within: str | None  # the smallest slice that has them all
+    runs: list[str]  # the first few runs of neighbouring elements, as slices; empty if there are several axes
+    run_count: int
+    map: DifferenceMap | None = None
+
+
+@dataclass
+class ShownValue:
+    """A number, a vector, a pixel or a part of an array, before and after a launch. None was not recorded."""
+
+    name: str  # such as `boxes[3].width`
+    before: Scalar | list[Scalar] | None
+    after: Scalar | list[Scalar] | None
+    is_changed: bool
+    is_unwritten: bool  # nothing had written it before the launch, so `before` means nothing
+
+
+@dataclass
+class InspectedArgument:
+    """An argument of a recorded launch, or a part of it. One without data, such as a sampler, has no element type."""
+
+    name: str
+    declared_type: str
+    description: str
+    selection: str | None = None  # the part that the other fields are about, such as `out[100:120]`
+    element_type: str | None = None
+    shape: tuple[int, ...] = ()
+    index_names: list[str] = field(default_factory=list)  # of an image, such as `y` and `x`
+    is_memory: bool = False  # it is not passed by value
+    before: list[Statistics] | None = None  # without the elements that nothing had written; None if not recorded
+    after: list[Statistics] | None = None
+    changes: Changes | None = None
+    unwritten_bytes: int = 0  # that neither the host nor an unrecorded launch had written
+    untouched_bytes: int = 0  # those of them in numbers that have the same value afterwards
+    earlier_launch: int | None = None  # the last recorded launch that had this memory, and so may have written them
+    values: list[ShownValue] = field(default_factory=list)
+    has_all_values: bool = True
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass
+class InspectedSource:
+    """One source of a recorded launch's program."""
+
+    lines: int
+    options: str
+    files: list[str]  # the user's files in which it was found
+    headers: list[str]
+
+
+@dataclass
+class Export:
+    """A file or a folder that `inspect` has written."""
+
+    kind: Literal["npy", "png", "sources"]
+    path: str
+    holds: str  # in words
+
+
+@dataclass
+class InspectedLaunch:
+    """One recorded launch in detail."""
+
+    launch: ListedLaunch
+    sources: list[InspectedSource]
+    link_options: str | None
+    printed: str
+    has_parsed_types: bool  # False if the source does not parse, so that only built-in types are known
+    arguments: list[InspectedArgument] = field(default_factory=list)
+    is_one_argument: bool = False  # one was asked for, and the others are left out
+    exports: list[Export] = field(default_factory=list)
+
+
+@dataclass
 class Report:
     """The result of any command. The fields that a command does not fill keep their defaults."""
 
@@ -323,6 +416,7 @@ class Report:
     faulty_targets: list[str] = field(default_factory=list)  # empty unless the verdict is `driver`
     growth: list[Growth] = field(default_factory=list)
     recording: Listing | None = None
+    inspection: InspectedLaunch | None = None
 
     @property
     def exit_status(self) -> int:

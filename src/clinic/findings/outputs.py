@@ -117,19 +117,25 @@ def start_output(path: PathLike, descriptor: int) -> None:
             os.fchmod(descriptor, 0o600)
 
 
-def write_output(path: PathLike, content: bytes) -> None:
-    """Writes a whole report.
+def write_parts(path: PathLike, parts: Iterable[bytes]) -> None:
+    """Writes a whole output, one part after the other.
 
-    On failure it raises `OSError` and leaves a plain file empty, since half a report could be taken for a whole one.
+    On failure it raises `OSError` and leaves a plain file empty, since half an output could be taken for a whole one.
     """
     with open(open_output(path), "wb", buffering=0) as stream:
         start_output(path, stream.fileno())
         try:
-            while content:
-                content = content[os.write(stream.fileno(), content) :]
-        except OSError:
+            for part in parts:
+                done = 0
+                while done < len(part):
+                    done += os.write(stream.fileno(), part[done:])
+        except BaseException:
             start_output(path, stream.fileno())
             raise
+
+
+def write_output(path: PathLike, content: bytes) -> None:
+    write_parts(path, [content])
 
 
 def write_new(path: PathLike, content: bytes) -> bool:

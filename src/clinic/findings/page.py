@@ -148,6 +148,14 @@ def _map(difference: Difference) -> Iterator[str]:
     yield figures.map_figure(found, printable(f"where {difference.argument} differs")) + "</figure>"
 
 
+def _change_maps(report: Report) -> Iterator[str]:
+    for argument in report.inspection.arguments if report.inspection else ():
+        if found := argument.changes and argument.changes.map:
+            what = f"`{argument.selection}` in rows of {found.width} elements; the launch changed the coloured ones"
+            yield f'<figure class="note"><figcaption>{_prose(what)}</figcaption>'
+            yield figures.map_figure(found, printable(f"where {argument.name} has changed")) + "</figure>"
+
+
 def _differences(report: Report) -> Iterator[str]:
     if not (table := tables.differences_table(report)):
         return
@@ -169,7 +177,8 @@ def _body(report: Report, verbose: bool) -> Iterator[str]:
         yield f"<section><h2>Workaround</h2><p>{_prose(report.workaround.description)}</p>"
         yield f"{_block(redaction.changed_statements(report.workaround.patch), is_diff=True)}</section>"
     if listed := list(tables.listing_tables(report)):
-        yield from ("<section><h2>Recording</h2>", *(line for table in listed for line in _table(table)), "</section>")
+        yield from ("<section><h2>Recording</h2>", *(line for table in listed for line in _table(table)))
+        yield from (*_change_maps(report), "</section>")
     if found := tables.tables_of(report):
         yield from ("<section><h2>Targets</h2>", *(line for table in found for line in _table(table)), "</section>")
     for target in report.targets if report.targets and verbose else ():

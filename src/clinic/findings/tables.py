@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from clinic.findings import inspection_text
 from clinic.findings.difference_text import difference_rows, growth_text
 from clinic.findings.listing_text import fact_rows, launch_rows, omission_rows
-from clinic.findings.model import Build, Report, TargetInfo
+from clinic.findings.model import Build, InspectedLaunch, Report, TargetInfo
 from clinic.findings.text import painted, printable
 from clinic.findings.words import binary_size, counted
 
@@ -92,7 +93,25 @@ def differences_table(report: Report) -> Table | None:
     return Table(rows, remarks=remarks)
 
 
+def _inspection_tables(found: InspectedLaunch) -> Iterator[Table]:
+    yield Table(inspection_text.launch_facts(found))
+    if found.is_one_argument:
+        argument = found.arguments[0]
+        yield Table(inspection_text.argument_facts(argument))
+        if rows := inspection_text.statistics_rows(argument):
+            yield Table(rows)
+        if argument.values:
+            more = "these are not all values; a slice chooses others, and `--npy` exports them all"
+            yield Table(inspection_text.value_rows(argument), remarks=() if argument.has_all_values else [more])
+    elif found.arguments:
+        yield Table(inspection_text.argument_rows(found), remarks=["`--argument NAME` shows one in detail"])
+    if found.exports:
+        yield Table(inspection_text.export_rows(found))
+
+
 def listing_tables(report: Report) -> Iterator[Table]:
+    if report.inspection:
+        yield from _inspection_tables(report.inspection)
     if listing := report.recording:
         yield Table(fact_rows(listing))
         if listing.launches:

@@ -1,17 +1,14 @@
-"""`clinic inspect`: lists a recording. That is safe for anybody's, since it reads no other file and runs nothing."""
+"""Lists the launches of a recording. It reads no other file, and starts no process."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 
 from clinic.api import constants as cl
 from clinic.api.images import IMAGE_TYPES
 from clinic.api.queries import QUERIES
-from clinic.findings.model import FailOn, ListedDevice, ListedLaunch, ListedOmission, Listing, Report
-from clinic.findings.outputs import PathLike
-from clinic.findings.rules import check_rule_names
-from clinic.findings.verdict import checked_fail_on
-from clinic.findings.words import binary_size, by, counted, launch_count
+from clinic.findings.model import ListedDevice, ListedLaunch, ListedOmission, Listing
+from clinic.findings.words import binary_size, by, counted
 from clinic.launch.model import (
     BufferArgument,
     ImageArgument,
@@ -26,7 +23,7 @@ from clinic.launch.model import (
 from clinic.launch.numbers import BY_NAME
 from clinic.recording.inventory import held_things
 from clinic.recording.model import Omission, RecordedDevice, RecordedLaunch, Recording
-from clinic.recording.reader import launches_without_data, open_recording
+from clinic.recording.reader import launches_without_data
 from clinic.targets.driver_compiler import description
 
 _LONGEST_UNFOLDED = 40  # launches in a recording
@@ -150,7 +147,7 @@ def _listed_omission(omission: Omission) -> ListedOmission:
     )
 
 
-def _listing(recording: Recording, *, is_folded: bool) -> Listing:
+def listing_of(recording: Recording, *, is_folded: bool) -> Listing:
     rows = map(_Rows().row, launches_without_data(recording))
     return Listing(
         path=recording.path,
@@ -167,24 +164,6 @@ def _listing(recording: Recording, *, is_folded: bool) -> Listing:
     )
 
 
-def inspect(
-    path: PathLike,
-    *,
-    all: bool = False,
-    select: Collection[str] = (),
-    ignore: Collection[str] = (),
-    fail_on: FailOn = "error",
-) -> Report:
-    """Lists a recording's device and launches, and what was not recorded. See the report's `recording`.
-
-    In a long recording the repeats of a launch share one entry, unless `all` is true. Nothing is run and no other file
-    is read, so the recording may be anybody's. No rule applies. Raises `ClinicError` if the file cannot be read.
-    """
-    level = checked_fail_on(fail_on)
-    check_rule_names((*select, *ignore))
-    recording = open_recording(path)
-    summary = f"{launch_count(len(recording.launches))} listed"
-    if omitted := sum(omission.launches for omission in recording.omissions):
-        summary += f" and {omitted} not recorded"
-    summary += "; `clinic replay` and `clinic compare` check them" if recording.launches else ""
-    return Report("unknown", summary, [], recording=_listing(recording, is_folded=not all), fail_on=level)
+def listed_launch(recording: Recording, number: int) -> ListedLaunch:
+    """Returns a recorded launch's row, in which memory has the same numbers as in the whole listing."""
+    return next(row for row in map(_Rows().row, launches_without_data(recording)) if row.first == number)

@@ -1,8 +1,10 @@
 """Runs clang on a unit. Importing this loads libclang, so only a worker may."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import c_char_p, cast
 from pathlib import Path
@@ -15,7 +17,7 @@ from clinic.kernel.clang import libclang
 from clinic.kernel.clang.extension_builtins import declarations
 from clinic.kernel.clang.libclang import MAX_BRACKET_DEPTH
 from clinic.kernel.model import Unit
-from clinic.kernel.source.options import clang_arguments
+from clinic.kernel.source.options import clang_arguments, words_of
 
 RESOURCES = str(Path(clang.__file__).parent / "native" / "resource" / "include")
 _PRELUDE = "/clinic/prelude.h"
@@ -82,11 +84,30 @@ def parse_directives(unit: Unit) -> Any:
     return _parse(unit, False, "", cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
 
 
-def _parse(unit: Unit, bodies: bool, prelude: str, options: int = 0) -> Any:
+def parse_isolated(unit: Unit, files: Mapping[str, bytes], *, bodies: bool) -> Any:
+    """Parses a source from somebody else. Its file system has only `files`, by their paths, and clang's own headers.
+
+    So no directive can reach a real file, however its name is spelled. The options must have no `-include`, and
+    only absolute folders.
+    """
+    roots: list[dict[str, object]] = [{"type": "directory-remap", "name": RESOURCES, "external-contents": RESOURCES}]
+    searched = (word[2:] for word in words_of(unit.options) if word.startswith("-I"))
+    roots += ({"type": "directory", "name": each, "contents": []} for each in searched)
+    with tempfile.TemporaryDirectory(prefix="clinic-") as folder:
+        for number, (path, text) in enumerate(files.items()):
+            Path(folder, str(number)).write_bytes(text)
+            roots.append({"type": "file", "name": path, "external-contents": f"{folder}/{number}"})
+        overlay = {"version": 0, "redirecting-with": "redirect-only", "use-external-names": False, "roots": roots}
+        Path(folder, "overlay").write_bytes(os.fsencode(json.dumps(overlay, ensure_ascii=False)))
+        return _parse(unit, bodies, "", 0, ["-ivfsoverlay", f"{folder}/overlay"])
+
+
+def _parse(unit: Unit, bodies: bool, prelude: str, options: int = 0, more_arguments: Sequence[str] = ()) -> Any:
     files = [(unit.parsed_path, unit.source), (_PRELUDE, prelude.encode())]
     files += [(unit.header_path(name), text) for name, text in unit.headers]
     arguments = [*clang_arguments(unit), f"-I{unit.header_path('')}", "-isystem", RESOURCES, "-include", _PRELUDE]
     arguments += [f"-Wno-error={name}" for name in _LENIENT] + (_WARNINGS if bodies else ["-w"])
+    arguments += more_arguments
     if not bodies:
         options |= cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
     files = [(os.fsencode(name), text) for name, text in files]  # type: ignore[misc]
