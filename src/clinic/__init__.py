@@ -13,10 +13,15 @@ if TYPE_CHECKING:
     from clinic.checker.fixes import diff, fix
     from clinic.comparer.compare import compare
     from clinic.comparer.replay import replay
+    from clinic.debugger.debug import debug
     from clinic.errors import ClinicError
     from clinic.findings.model import (
+        AnnotatedLine,
+        Assignment,
         Build,
         Changes,
+        DebugCommand,
+        Debugged,
         Detail,
         Difference,
         DifferenceMap,
@@ -57,9 +62,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Argument",
+    "AnnotatedLine",
+    "Assignment",
     "Build",
     "Changes",
     "ClinicError",
+    "DebugCommand",
+    "Debugged",
     "Detail",
     "Difference",
     "DifferenceMap",
@@ -95,6 +104,7 @@ __all__ = [
     "build",
     "check",
     "compare",
+    "debug",
     "diff",
     "explain",
     "find_project",
@@ -117,6 +127,7 @@ _MODULES = {
     "list_targets": "builder.survey",
     "check": "checker.check",
     "compare": "comparer.compare",
+    "debug": "debugger.debug",
     "diff": "checker.fixes",
     "fix": "checker.fixes",
     "ClinicError": "errors",

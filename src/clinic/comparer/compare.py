@@ -13,7 +13,8 @@ from clinic.comparer.comparison import Comparison, Workspace
 from clinic.comparer.launches import selected_positions
 from clinic.comparer.targets import Targets, program_target
 from clinic.errors import ClinicError
-from clinic.findings.model import FailOn, Report
+from clinic.findings.debug_command import name_recording
+from clinic.findings.model import DebugCommand, FailOn, Report
 from clinic.findings.outputs import PathLike
 from clinic.findings.rules import RuleSelection, check_rule_names
 from clinic.findings.verdict import checked_fail_on
@@ -63,6 +64,17 @@ def _advise_triage(comparison: Comparison, *, is_kept: bool) -> None:
             advice = f"`{command}` looks for a workaround and writes the bug report"
             advice = advice if is_kept else f"add `--record FILE`, and then {advice}"
             case.cause.findings[0].help = f"{advice}; or {case.cause.findings[0].help}"
+
+
+def _advise_debugging(comparison: Comparison) -> None:
+    """A finding that names no work-item gets the first differing element, on the targets that differ in it."""
+    for case in comparison.investigation.cases:
+        mismatch = case.mismatch
+        if not case.cause or case.cause.findings[0].debug or not mismatch.differences:
+            continue
+        targets = tuple(dict.fromkeys(side.runner.name for side in mismatch.sides if side.runner))
+        element, number = mismatch.differences[0].samples[0].name, mismatch.launch.recorded.number
+        case.cause.findings[0].debug = DebugCommand(element=element, launch=number, targets=targets)
 
 
 def compare(
@@ -164,5 +176,8 @@ def compare(
                 comparison.run()
         except KeyboardInterrupt:
             comparison.is_interrupted = True
-        _advise_triage(comparison, is_kept=bool(record or not run_report))
-        return compare_report(comparison, run_report, level)
+        _advise_triage(comparison, is_kept=(is_kept := bool(record or not run_report)))
+        _advise_debugging(comparison)
+        report = compare_report(comparison, run_report, level)
+        name_recording(report.findings, recording.path if is_kept else None, needs_trust=not recording.is_own)
+        return report

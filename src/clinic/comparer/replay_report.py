@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from clinic.comparer.replay_results import LaunchOutcome, ReplayResults
 from clinic.comparer.symptoms import relate_to_faults
+from clinic.findings.debug_command import name_recording
 from clinic.findings.model import FailOn, Finding, Report, Sanitized
 from clinic.findings.rules import RuleSelection
 from clinic.findings.verdict import Evidence, decide, gaps_in
@@ -68,6 +69,7 @@ def replay_report(scope: ReplayScope, results: ReplayResults, rules_on: RuleSele
     recording, gaps = scope.recording, omission_notes(scope.recording, scope.unselected)
     relate_to_faults(symptoms := results.findings, scope.faults or (), scope.sanitized)
     found = [*scope.notes, *gaps, *(scope.faults or ()), *symptoms]
+    name_recording(found, recording.path, needs_trust=not recording.is_own)
     shown = sorted((each for each in found if each.rule in rules_on), key=lambda each: each.severity != "note")
     unchecked, outcomes = gaps_in(found), set(results.outcomes)
     has_failed = min(outcomes, default=LaunchOutcome.EQUAL) < LaunchOutcome.ALLOWED

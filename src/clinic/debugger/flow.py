@@ -24,6 +24,7 @@ class _Activation:
     callers: tuple[Call, ...]
     blocks: list[_Block]  # the first is the body
     has_returned: bool = False
+    is_between_rounds: bool = False  # it is in the header of its innermost loop
     declared: list[int] = field(default_factory=list)  # the variables whose initialisers have no step yet
 
 
@@ -41,7 +42,8 @@ class Flow:
 
     @property
     def rounds(self) -> tuple[Round, ...]:
-        return self.top.blocks[-1].rounds
+        rounds = self.top.blocks[-1].rounds
+        return rounds[:-1] if self.top.is_between_rounds else rounds
 
     @property
     def guard(self) -> int | None:
@@ -69,6 +71,8 @@ class Flow:
             running = {each.loop for each in blocks}
             for loop in sorted(inside & self._uncounted - running):
                 self.start_round(loop, None)
+        innermost = blocks[-1].loop
+        self.top.is_between_rounds = innermost is not None and site.start not in range(*loops[innermost].body)
 
     def _loops_of(self, function: int) -> set[int]:
         ends = [each.end for each in self._table.functions]
@@ -112,7 +116,7 @@ class Flow:
         self._uncounted.discard(loop)
 
     def _leave(self, loop: int) -> Round | None:
-        blocks = self.top.blocks
+        blocks, self.top.is_between_rounds = self.top.blocks, False
         if (index := next((at for at, each in enumerate(blocks) if each.loop == loop), None)) is None:
             return None
         ended = blocks[index].rounds[-1]

@@ -40,6 +40,7 @@ class Place(NamedTuple):
     column: int  # from 1; 0 if it is not known
     text: str  # that line of the kernel, as it was built
     source: str | None = None  # the whole text that `line` counts in, if `file` is no file of this machine
+    offset: int = 0  # of the position in `text`
 
 
 class Round(NamedTuple):

@@ -25,9 +25,10 @@ class Places:
         placed = self._reporter.placed(self._launcher.expansion.span(start, end))
         (file, source), line = self._built(placed.built), placed.in_built.line or 1
         text, found = file.line(line).decode("utf-8-sig", errors="replace").rstrip(), placed.location
+        offset = (placed.in_built.column or 1) - 1
         if found and found.file and found.line and placed.is_here:
-            return Place(found.file, found.line, found.column or 0, text)
+            return Place(found.file, found.line, found.column or 0, text, None, offset)
         if found and found.file and found.line == line:  # the recorded file is gone, but the source has its lines
-            return Place(found.file, line, found.column or 0, text, source)
+            return Place(found.file, line, found.column or 0, text, source, offset)
         name = f"<{placed.name or f'source of {self._launcher.spec.kernel}'}>"
-        return Place(name, line, placed.in_built.column or 0, text, source)
+        return Place(name, line, offset + 1, text, source, offset)

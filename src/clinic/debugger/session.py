@@ -31,6 +31,7 @@ from clinic.valuelog.launching import CannotInstrument, Launcher, WorkItem
 from clinic.valuelog.records import Logger
 
 _ITEMS_IN_MEMORY = 4
+_USUAL_CAUSES = "the usual causes are rounding, a race and undefined behaviour"
 
 
 class DebugTarget:
@@ -79,7 +80,10 @@ class DebugTarget:
             return f"the launch ends on {self.name} only when it is logged; otherwise {self.plain.refusal}"
         if not (change := changed_result(self.launch, logged, self.plain)):
             return ""
-        return f"logging changed the launch's result on {self.name}: {change}"
+        again = self.launcher.runner.run(self.launch.spec)
+        if not again.refusal and changed_result(self.launch, again, self.plain):
+            return f"the launch's result changes from run to run on {self.name}, also with logging: {change}"
+        return f"logging changed the launch's result on {self.name}: {change}; {_USUAL_CAUSES}"
 
     @cached_property
     def plain(self) -> LaunchResult:
@@ -101,8 +105,10 @@ class DebugTarget:
             why = str(error)
             if self.plain.refusal:
                 why = self.plain.refusal
-            if self.plain.obstacle in ("crash", "hang"):
-                why += "; `clinic replay --sanitize` looks for the cause"
+            if self.plain.obstacle == "crash":
+                why += "; Oclgrind survives an invalid access, so try `--target oclgrind`"
+            elif self.plain.obstacle == "hang":
+                why += "; `clinic replay --sanitize` finds a loop that never ends, and `--timeout` gives more time"
             launch = f"launch {self.launch.recorded.number} of `{self.launch.spec.kernel}`"
             raise ClinicError(f"{launch} cannot be debugged on {self.name}: {why}") from error
 

@@ -9,28 +9,17 @@ from clinic.debugger.history import WatchedMemory
 from clinic.debugger.model import Named, Step, StepKind, Value
 from clinic.debugger.places import Places
 from clinic.debugger.trace import Access, ItemTrace, Link, Moment, read_leaf
+from clinic.debugger.undefined import UndefinedOnly
 from clinic.debugger.values import NOT_KNOWN, UNSET, Values
 from clinic.launch.model import LaunchSpec
 from clinic.reference.conditions import Conditions
-from clinic.reference.model import Judgement, Operation
 from clinic.valuelog.builtins import ASYNC_COPY, ATOMIC, BARRIER, IMAGE_WRITE
-from clinic.valuelog.events import CONFORMS, Event, Lane, Pointer, Source
-from clinic.valuelog.judging import Judge
+from clinic.valuelog.events import Event, Lane, Pointer, Source
 from clinic.valuelog.reading import LogReader
 from clinic.valuelog.records import RawLog, Record
 from clinic.valuelog.sites import Site
 
 _TOKEN = re.compile(r"<<=|>>=|[<>=!]=|[-+*/%&|^]?=|[][()]")
-_ALWAYS_DEFINED = frozenset(("<", ">", "<=", ">=", "==", "!=", "&", "|", "^", "~", "!"))
-_FLOATS_WITH_DOMAINS = ("clamp", "smoothstep")
-
-
-class _UndefinedOnly(Judge):
-    """Passes over the operations that are defined for all operands, of which the math functions take long to judge."""
-
-    def of_operation(self, operation: Operation) -> Judgement:
-        is_float = operation.result.type.scalar.is_float and operation.name not in _FLOATS_WITH_DOMAINS
-        return CONFORMS if is_float or operation.name in _ALWAYS_DEFINED else super().of_operation(operation)
 
 
 @cache
@@ -55,7 +44,7 @@ class Stepper:
         self._table = raw.table
         self._places = places
         self._values = values
-        self._reader = LogReader(raw, spec, _UndefinedOnly(raw.table, spec, conditions))
+        self._reader = LogReader(raw, spec, UndefinedOnly(raw.table, spec, conditions))
         self._reader.state.memory = self.memory = WatchedMemory(raw.table, spec)
         self._flow = Flow(raw.table, places)
         self._serial = 0
@@ -205,6 +194,8 @@ class Stepper:
         if not pointer or not is_private or not event.operands:
             name, value = self._accessed(event, self._text(site))
             self._loads[name] = value
+            if event.doubt and event.operands and not site.operation:
+                self._check_stale(event, Named(name, value))
             return
         held = event.operands[0]
         if declaration := self._declarations.get(-1 if pointer.region.variable is None else pointer.region.variable):
@@ -219,6 +210,14 @@ class Stepper:
         elif pointer.offset is not None and not site.operation:  # the load shows what the variable holds
             shown = tuple(old._replace(value=new.value) for old, new in zip(held, event.result, strict=True))
             self.memory.write(pointer, site.accessed._replace(size=0), shown)
+
+    def _check_stale(self, load: Event, found: Named) -> None:
+        """Notes a load that misses the work-item's own store, where the kernel breaks a rule on aliasing."""
+        held = load.operands[0]
+        if all(each.sources and each.value is not None for each in held):
+            stored = self._values.of_lanes(held, load.type).text
+            if stored != found.value.text:
+                self._remarks[f"`{found.name}` should hold {stored} by now, but {load.doubt}"] = None
 
     def _store(self, event: Event) -> None:
         site, pointer = event.site, _pointer(event)

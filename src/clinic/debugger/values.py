@@ -157,7 +157,8 @@ class Values:
                     return f"{name}[{index}..{index + size // layout.size - 1}]", None
                 name, is_array = f"{name}[{index}]", False
                 continue
-            is_whole = not offset and (size == layout.size or layout.kind == accessed.kind == "pointer")
+            used = layout.length * layout.scalar.size if layout.kind == "vector" else layout.size  # without padding
+            is_whole = not offset and (size in (used, layout.size) or layout.kind == accessed.kind == "pointer")
             if is_whole and (layout.kind != "struct" or accessed.kind == "aggregate"):
                 return name, layout
             if layout.kind == "vector" and size == layout.scalar.size and 0 <= offset < layout.length * size:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from clinic.findings.debug_command import debug_advice
 from clinic.findings.model import Finding, Location, Report
 from clinic.findings.repository import path_in_repository
 from clinic.findings.text import attribution, location_name, printable
@@ -31,6 +32,8 @@ def _annotation(finding: Finding) -> str:
         lines.append(f"line {finding.source.line} of its source: {finding.source.text.strip()}")
     if finding.help:
         lines.append(f"help: {finding.help}")
+    if advice := debug_advice(finding):
+        lines.append(f"debug: {advice}")
     named = (f"{key}={printable(str(value)).translate(_IN_PROPERTY)}" for key, value in properties.items() if value)
     message = "\n".join(map(printable, lines)).translate(_IN_MESSAGE)
     return f"::{_LEVELS[finding.severity]} {','.join(named)}::{message}\n"

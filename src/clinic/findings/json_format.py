@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from clinic.findings.debug_command import debug_advice
 from clinic.findings.model import Detail, Finding, Reduction, Report
 
 Json = dict[str, Any]
@@ -29,6 +30,8 @@ def extras(report: Report) -> Json:
         found["recording"] = asdict(report.recording)
     if report.inspection:
         found["inspection"] = asdict(report.inspection)
+    if report.debugged:
+        found |= {"steps": [asdict(each) for each in report.steps or ()], "debugged": asdict(report.debugged)}
     if report.differences is not None:
         found["faulty_targets"] = report.faulty_targets
         found["differences"] = [asdict(each) for each in report.differences]
@@ -38,7 +41,8 @@ def extras(report: Report) -> Json:
 
 def _json_finding(finding: Finding) -> Json:
     related = [asdict(each.location) | {"message": each.message} for each in finding.related]
-    return asdict(finding) | {"related": related, "details": [json_detail(each) for each in finding.details]}
+    details = [json_detail(each) for each in finding.details]
+    return asdict(finding) | {"related": related, "details": details, "debug": debug_advice(finding)}
 
 
 def json_detail(detail: Detail) -> Json:

@@ -88,6 +88,19 @@ class Fix:
 
 
 @dataclass
+class DebugCommand:
+    """The arguments with which `debug` shows a finding's work-item. JSON has the command line in its place."""
+
+    item: tuple[int, ...] = ()
+    element: str | None = None  # in place of `item`
+    launch: int | None = None  # None if the launch was not recorded
+    recording: str | None = None
+    targets: tuple[str, ...] = ()
+    needs_trust: bool = False
+    call: int | None = field(default=None, repr=False)  # internal: the sequence number of the launch's call
+
+
+@dataclass
 class Finding:
     """One problem that a rule has found. `call` is the OpenCL function, and `error` the name of its error code."""
 
@@ -107,6 +120,7 @@ class Finding:
     kernel: str | None = None  # the name of the kernel that it is about
     library: Location | None = None  # the library that built the kernel or, without a kernel, made the call
     source: SourceLine | None = None
+    debug: DebugCommand | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -394,6 +408,48 @@ class InspectedLaunch:
 
 
 @dataclass
+class Assignment:
+    """A value that a work-item has assigned."""
+
+    file: str
+    line: int
+    function: str
+    name: str  # with its indices resolved, such as `tile[5]`
+    value: object  # a number, a list or a dict of values; text for a pointer, a NaN or an infinity; None if not known
+    written: str  # the same target as the source has it, such as `tile[lane]`
+    undefined: list[str]  # a clause for each undefined thing that was done to compute or store it
+
+
+@dataclass
+class AnnotatedLine:
+    """One step of a work-item beside its source. Without a file, `source` says which steps are left out here."""
+
+    file: str | None
+    line: int | None
+    depth: int  # of calls
+    source: str  # empty if it is that of the step before
+    values: list[str]  # what the step did on each target; each further line is about something undefined
+
+
+@dataclass
+class Debugged:
+    """The work-item that `debug` shows."""
+
+    launch: int
+    kernel: str
+    item: tuple[int, ...]
+    element: str | None
+    targets: list[str]
+    windows: int  # the parts in which its steps are recorded
+    shown_windows: list[int]
+    lines: list[AnnotatedLine]
+    parting: Location | None  # where two targets first differ
+    second_steps: list[Assignment] | None  # as `Report.steps`, on the second target
+    remarks: list[str]
+    is_changed_by_logging: bool = False
+
+
+@dataclass
 class Report:
     """The result of any command. The fields that a command does not fill keep their defaults."""
 
@@ -417,6 +473,8 @@ class Report:
     growth: list[Growth] = field(default_factory=list)
     recording: Listing | None = None
     inspection: InspectedLaunch | None = None
+    steps: list[Assignment] | None = None  # on the first target
+    debugged: Debugged | None = None
 
     @property
     def exit_status(self) -> int:

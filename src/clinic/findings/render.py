@@ -14,15 +14,18 @@ def render(report: Report, format: str = "text", *, colour: bool = False, verbos
     if format not in FORMATS:
         raise ClinicError(f"there is no format `{format}`; there are {', '.join(FORMATS)}")
     if format == "text":
+        from clinic.findings.debug_text import debug_text
         from clinic.findings.tables import tables_text
         from clinic.findings.text import report_text
 
-        return report_text(report, tables_text(report, colour=colour, verbose=verbose), colour=colour)
+        tables = tables_text(report, colour=colour, verbose=verbose) + debug_text(report, colour=colour)
+        return report_text(report, tables, colour=colour)
     if format == "github":
         from clinic.findings.annotations import annotations
+        from clinic.findings.debug_text import debug_text
         from clinic.findings.tables import tables_text
 
-        return annotations(report, tables_text(report, verbose=verbose))
+        return annotations(report, tables_text(report, verbose=verbose) + debug_text(report))
     if format == "html":
         from clinic.findings.page import page
 

@@ -6,6 +6,7 @@ import textwrap
 from importlib.metadata import version
 from urllib.parse import quote
 
+from clinic.findings.debug_command import debug_advice
 from clinic.findings.json_format import Json, extras, json_detail
 from clinic.findings.model import Finding, Fix, Location, Report
 from clinic.findings.repository import line_hash, path_in_repository
@@ -67,6 +68,8 @@ def _message(finding: Finding) -> str:
         lines.append(f"{f'[{name}]({number})' if each.location.file else name}: {_without_links(each.message)}")
     if finding.help:
         lines.append(_without_links(f"help: {finding.help}"))
+    if advice := debug_advice(finding):
+        lines.append(_without_links(f"debug: {advice}"))
     return "\n".join(lines)
 
 

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
+from clinic.findings.debug_command import debug_advice
 from clinic.findings.model import Detail, Finding, Location, Related, Report
 from clinic.findings.sources import source_line
 
@@ -83,6 +84,8 @@ class _Writer:
             yield self.field("help", finding.help + fixable)
         if finding.spec and finding.severity != "note":
             yield self.field("spec", finding.spec)
+        if advice := debug_advice(finding):
+            yield self.field("debug", advice)
 
     def excerpts(self, finding: Finding, main: list[Related]) -> Iterator[str]:
         """Yields the lines that show a finding's locations, grouped by file. `main` holds its own location, if any."""

@@ -125,6 +125,15 @@ class Logger:
         return RawLog(item, self.kernel.table, result, np.frombuffer(left, "<u8"))
 
 
+def first_differing_records(first: RawLog, second: RawLog) -> range | None:
+    """Returns records among which two logs first differ, if their checkpoints show that. Both have the least shift."""
+    ours, theirs = (each.words[_CHECKPOINTS : _CHECKPOINTS + _BLOCKS] for each in (first, second))
+    if first.table.shape != second.table.shape or not (differing := np.flatnonzero(ours != theirs)).size:
+        return None
+    block = int(differing[0])
+    return range(max(block - 1, 0) << _LEAST_SHIFT, block + 1 << _LEAST_SHIFT)
+
+
 def at_first_difference(loggers: tuple[Logger, Logger], logs: tuple[RawLog, RawLog]) -> tuple[RawLog, RawLog]:
     """Returns logs that hold the first record in which two logs of the same sites differ. It may run them again."""
     window, end = Window(), min(each.length for each in logs)

@@ -127,6 +127,7 @@ class Loop(NamedTuple):
     start: int
     end: int
     header: tuple[int, int]  # its condition, or its keyword if it has none
+    body: tuple[int, int]
 
 
 class SiteTable(NamedTuple):

@@ -131,7 +131,7 @@ class KernelSites:
             start, end = span(node)
             header = span(condition) if condition else (start, start + len("for"))
             number = len(self._loops)
-            self._loops[node] = Loop(start, end, header)
+            self._loops[node] = Loop(start, end, header, span(body))
             mark = self._mark(body, header, number)
             if condition and varies:
                 site = self._expressions.truth(condition)

@@ -1,5 +1,6 @@
 """Connects `--record` to the dispatcher: answers the guard's `CaptureRequest`s for one process."""
 
+import os
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from clinic.guard.layout.capture import MOST_KERNELS, SHAPE_SLOTS, CaptureStep
 from clinic.guard.layout.messages import Answer
 from clinic.guard.layout.objects import BindingKind
 from clinic.host.binaries.recognition import Recognition
-from clinic.host.hooks import Decision, Found, Hook, HookContext
+from clinic.host.hooks import Checkpoint, Decision, Ending, Found, Hook, HookContext, Preview
 from clinic.host.record.counts import NO_ROOM
 from clinic.host.record.description import CannotRecord, LaunchLayout, describe, lay_out, unsupported
 from clinic.host.record.downloads import fetched_ranges, storage_size
@@ -80,6 +81,7 @@ class RecordingHook(Hook):
         self._prepared: dict[Hashable, _Prepared] = {}
         self._invalid_call = 0  # the sequence number of the last call that broke a rule
         self._bytes_since_locating = 0
+        self._numbers: dict[int | None, int] = {}  # of the recorded launches, by their calls' sequence numbers
 
     def guard_modes(self) -> int:
         return Answer.RECORD
@@ -140,6 +142,7 @@ class RecordingHook(Hook):
             self._programs.locate(UserFrames(self._symbolizer, self._process.directory))
         prints = bool(run.counts.shared.kernels[header.kernel % MOST_KERNELS].may_print)
         launch = CapturedLaunch(header.number, described, ids, prepared.queue, run, may_print=prints)
+        self._numbers[call.record.sequence] = header.number
         return self._pipeline.begin(launch, is_repeat=is_repeat)
 
     def _check_room(self, size: int) -> None:
@@ -173,6 +176,21 @@ class RecordingHook(Hook):
         self._pipeline.close()
         header = self._process.region.header
         self._run.has_blind_process |= not header.has_run_counts or bool(header.skipped)
+
+    def _with_launches(self, found: Found) -> Found:
+        """Tells the sanitizer's findings where `clinic debug` finds their launches."""
+        for command in (each.debug for _, each in found if each.debug):
+            command.recording, command.launch = os.fspath(self._run.options.path), self._numbers.get(command.call)
+        return found
+
+    def preview(self, found: Found, preview: Preview) -> Found:
+        return self._with_launches(found)
+
+    def checkpoint(self, found: Found, checkpoint: Checkpoint) -> Found:
+        return self._with_launches(found)
+
+    def finish(self, found: Found, ending: Ending) -> Found:
+        return self._with_launches(found)
 
     def close(self, user_frames: UserFrames) -> Found:
         self._programs.locate(user_frames)

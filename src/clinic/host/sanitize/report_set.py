@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from clinic.api.extensions import RECORD_LAUNCH
-from clinic.findings.model import Finding
+from clinic.findings.model import DebugCommand, Finding
 from clinic.host.report.findings import FindingWriter
 from clinic.host.report.kernel_findings import subject_of
 from clinic.host.sanitize.report_tables import CountedFault
@@ -118,6 +118,7 @@ class ReportSet:
             finding = kernels.finding(reporter, unit, flaw, built_at, launch.call.site)
             finding.blame = message.blame
             finding.details = [*message.details, *finding.details]
+            finding.debug = DebugCommand(message.item, call=launch.call.record.sequence) if message.item else None
             host_calls = [(site, label) for site, label in message.host_calls if site]
             if reporter.location(flaw.span):  # otherwise the finding is itself located at the launch
                 verb = "recorded" if launch.call.name == RECORD_LAUNCH else "launched"

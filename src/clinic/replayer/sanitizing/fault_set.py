@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from clinic.findings.model import Detail, Finding, Related
+from clinic.findings.model import DebugCommand, Detail, Finding, Related
 from clinic.findings.words import counted
 from clinic.replayer.model import PreparedLaunch
 from clinic.replayer.sanitizing.model import ObservedFault, SanitizedLaunch
@@ -28,6 +28,7 @@ def finding_of(launch: PreparedLaunch, fault: ObservedFault, occurrences: int) -
     finding.blame = message.blame
     finding.details = [*message.details, *finding.details]
     finding.related += [Related(site, label) for site, label in message.host_calls if site]
+    finding.debug = DebugCommand(message.item, launch=launch.recorded.number) if message.item else None
     return finding
 
 

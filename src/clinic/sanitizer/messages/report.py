@@ -26,6 +26,7 @@ class FaultMessage(NamedTuple):
     host_calls: HostCalls
     details: Sequence[Detail]
     needed_size: float = 0  # the bytes that the object would need; infinite if no size would do
+    item: tuple[int, ...] = ()  # the global id of the work-item that it is about
 
 
 class FaultyLaunch(NamedTuple):
@@ -168,5 +169,5 @@ def describe_faults(
     wanted += [_fault_site(launch.other_site(each), each) for each in launch.entries if each.is_race]
     contexts = find_contexts(wanted)
     for entry in sorted(launch.entries, key=lambda each: sites[each.site].start):
-        if message := sites[entry.site].describe(FaultReport(launch, entry, contexts)):
-            yield entry, message
+        if message := sites[entry.site].describe(report := FaultReport(launch, entry, contexts)):
+            yield entry, message._replace(item=tuple(report.global_id))
