@@ -61,8 +61,8 @@ if TYPE_CHECKING:
     from clinic.triaging import reduce, triage
 
 __all__ = [
-    "Argument",
     "AnnotatedLine",
+    "Argument",
     "Assignment",
     "Build",
     "Changes",

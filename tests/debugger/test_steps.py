@@ -32,7 +32,7 @@ FORMS = """
         }
         switch (three) { case 3: p.at.yx = (float2)(7, 8); break; default: later = 1; }
         points[i] = p;
-        float3 up = 1; float whole, part = fract(2.5f + i, &whole);
+        float3 up = 1; union { int n; float f; } u; u.n = 4; float whole, part = fract(2.5f + i, &whole);
         vstore2((float2)(part, whole), i, out);
     }
 """
@@ -57,6 +57,7 @@ def test_each_assignment_is_a_step_in_its_order(forms):
         ("p.at.yx", [7, 8]),
         ("points[1]", {"id": 15, "at": [8, 7]}),
         ("up", [1, 1, 1]),
+        ("u.n", 4),
         ("whole", 3),
         ("part", 0.5),
         ("out[2..3]", [0.5, 3]),

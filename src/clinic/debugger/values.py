@@ -159,7 +159,7 @@ class Values:
                 continue
             used = layout.length * layout.scalar.size if layout.kind == "vector" else layout.size  # without padding
             is_whole = not offset and (size in (used, layout.size) or layout.kind == accessed.kind == "pointer")
-            if is_whole and (layout.kind != "struct" or accessed.kind == "aggregate"):
+            if is_whole and (layout.kind not in ("struct", "opaque") or accessed.kind == "aggregate"):
                 return name, layout
             if layout.kind == "vector" and size == layout.scalar.size and 0 <= offset < layout.length * size:
                 return name + member_name(layout, offset), layout.scalar

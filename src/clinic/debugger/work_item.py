@@ -9,7 +9,7 @@ from clinic.debugger.trace import ItemTrace
 from clinic.debugger.values import Values
 from clinic.reference.conditions import Conditions
 from clinic.valuelog.launching import CannotInstrument, WorkItem
-from clinic.valuelog.records import MOST_RECORDS, Logger, RawLog, Window
+from clinic.valuelog.records import MOST_RECORDS, Logger, RawLog, Window, first_differing_records
 
 _OVERLAP = 16  # records; a value that starts in a window may take so many after its end
 WINDOW_RECORDS = MOST_RECORDS - _OVERLAP
@@ -21,9 +21,9 @@ class WorkItemLog:
 
     def __init__(self, item: WorkItem, logger: Logger, conditions: Conditions, places: Places, values: Values) -> None:
         self.item = item
-        self.first = self._log(logger, 1)
+        self.first = self._previous = self._log(logger, 1)
         self.windows = -(-self.first.length // WINDOW_RECORDS)
-        self.is_repeatable = True  # it did the same in all launches so far
+        self.is_repeatable = True  # each window so far has followed from the launch before it
         self._logger = logger
         self._values = values
         self._new_stepper = partial(Stepper, self.first, logger.launcher.spec, conditions, places, values)
@@ -54,12 +54,15 @@ class WorkItemLog:
             raw = self.first if number == 1 else self._log(self._logger, number)
         finally:
             progress.status("")
-        is_same = (raw.length, raw.checkpoints) == (self.first.length, self.first.checkpoints)
+        start, end = (number - 1) * WINDOW_RECORDS, number * WINDOW_RECORDS
+        if raw.length <= start:
+            raise CannotInstrument(f"the work-item's steps vary between launches, and now end before window {number}")
+        differing = first_differing_records(self._previous, raw) if self._latest else None
+        is_same, self._previous = not differing or differing.start >= start, raw
         is_after_gap = bool(self._latest and (self._latest.window != number - 1 or not is_same))
         self.is_repeatable &= is_same
         target, history = self._logger.launcher.runner.name, self._stepper.memory.start_window()
         trace = ItemTrace(self.item, target, number, self.windows, is_after_gap, raw.table, self._values, history)
-        start, end = (number - 1) * WINDOW_RECORDS, number * WINDOW_RECORDS
         records = raw.records(start, min(end + _OVERLAP, raw.length))
         self._stepper.read((each for each in records if each.number < end), trace)
         return trace

@@ -7,9 +7,10 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from clinic.findings import figures, redaction, tables
+from clinic.findings import debug_text, figures, redaction, tables
 from clinic.findings.difference_text import growth_text
 from clinic.findings.model import Detail, Difference, Finding, Location, Report
 from clinic.findings.rules import RULES
@@ -166,9 +167,19 @@ def _differences(report: Report) -> Iterator[str]:
     yield "</section>"
 
 
+def _steps(report: Report) -> Iterator[str]:
+    if not (debugged := report.debugged):
+        return
+    lines = [replace(each, source=redaction.masked_code(each.source)) for each in debugged.lines]
+    heading, *rest = debug_text.debug_lines(replace(debugged, lines=lines), colour=False)
+    text = redaction.without_folders("\n".join(rest))
+    yield f"<section><h2>{_prose(heading)}</h2>{_block(text)}</section>"
+
+
 def _body(report: Report, verbose: bool) -> Iterator[str]:
     yield f'<h1 class="{tone_of(report)}">verdict: {report.verdict}</h1><p>{_prose(report.summary)}</p>'
     yield from _differences(report)
+    yield from _steps(report)
     short_files = _short_files(report)
     for finding in sorted(report.findings, key=lambda finding: finding.severity == "note"):
         yield from _finding(finding, short_files)

@@ -76,11 +76,6 @@ class RawLog(NamedTuple):
         ranges = [(0, end)] if end <= _HEAD + _RING else [(0, _HEAD), (end - _WINDOW, end)]
         return [list(self.records(*each)) for each in ranges]
 
-    @property
-    def checkpoints(self) -> bytes:
-        """They are equal for two logs of one kernel and one `Window.shift` if the work-item did the same in both."""
-        return self.words[_CHECKPOINTS:_RECORDS].tobytes()
-
     def records(self, start: int, end: int) -> Iterator[Record]:
         """Yields a range of the records, which must have been kept: at most `MOST_RECORDS` before the window's end."""
         numbers, sites = np.arange(start, end), self.table.sites
