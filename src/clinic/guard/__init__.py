@@ -12,6 +12,8 @@ LIBRARY = Path(__file__).with_name("libclinic-guard.so")
 SOCKET_VARIABLE = "CLINIC_SOCKET"
 # For `--trace`, the number of calls that the guard records in each process.
 TRACE_VARIABLE = "CLINIC_TRACE"
+# Set for `--profile`.
+PROFILE_VARIABLE = "CLINIC_PROFILE"
 # Set for `--sanitize`, which the guard has to know before the drivers start their threads.
 SANITIZE_VARIABLE = "CLINIC_SANITIZE"
 # For `--record`, the path of the file with the counts of the whole run.

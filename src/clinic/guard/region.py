@@ -14,6 +14,7 @@ from clinic.api.functions import FUNCTIONS
 from clinic.guard.layout.calls import Phase, Record, TraceEvent
 from clinic.guard.layout.host_memory import FreeInUse
 from clinic.guard.layout.objects import MAX_OBJECTS, Slot, State
+from clinic.guard.layout.profile import PROFILE_ROWS, PROFILED_DEVICES, RECENT_BUILDS, BuildTime, DeviceUse, ProfileRow, ProfileSums
 from clinic.guard.layout.shared_file import COMMANDS, FREES, LONGEST_ENTRY, RING, Header, Part, Placement, Region
 from clinic.guard.layout.stacks import StoredFrame
 
@@ -37,6 +38,15 @@ class Stack(NamedTuple):
 
     native: tuple[Frame, ...] = ()
     py_stack: tuple[Frame, ...] = ()
+
+
+class GuardProfile(NamedTuple):
+    """The part of a `ProfileSums` that is in use."""
+
+    own_time: int
+    outside_time: int
+    rows: list[ProfileRow]  # the first is not used
+    devices: list[DeviceUse]
 
 
 class _SeenFree(NamedTuple):
@@ -155,6 +165,30 @@ class SharedRegion:
     def untraced(self) -> int:
         """The number of calls that did not fit into the trace."""
         return max(int(self.header.trace_events) - self.trace_capacity, 0)
+
+    def _number(self, offset: int) -> int:
+        return ctypes.c_uint64.from_buffer_copy(self.bytes_at(offset, 8)).value
+
+    def profile(self) -> GuardProfile | None:
+        """Returns the sums of `--profile`, or None if the guard had no room for them."""
+        if not (start := self._number(Region.profile_offset.offset)):
+            return None
+        rows = min(self._number(start + ProfileSums.row_count.offset) + 1, PROFILE_ROWS)
+        devices = min(self._number(start + ProfileSums.device_count.offset), PROFILED_DEVICES)
+        return GuardProfile(
+            self._number(start + ProfileSums.own_time.offset),
+            self._number(start + ProfileSums.outside_time.offset),
+            list(self._read(ProfileRow * rows, start + ProfileSums.rows.offset)),
+            list(self._read(DeviceUse * devices, start + ProfileSums.devices.offset)),
+        )
+
+    def build_time(self, sequence: int) -> int | None:
+        """Returns how long the driver took for a build that has just returned, under `--profile`."""
+        if not (start := self._number(Region.profile_offset.offset)):
+            return None
+        offset = start + ProfileSums.builds.offset + sequence % RECENT_BUILDS * ctypes.sizeof(BuildTime)
+        build = self._read(BuildTime, offset)
+        return int(build.time) if build.sequence == sequence else None
 
     def stack(self, stack_id: int, py_stack: int = 0) -> Stack:
         return Stack(self._frames(stack_id), self._frames(py_stack))

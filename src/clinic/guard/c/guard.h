@@ -64,6 +64,20 @@ typedef struct {
     Parameter parameters[MAX_ARGUMENTS];
 } Function;
 
+/* For `--profile`: a thread's last command, if that was a launch and the only command since a wait. */
+typedef struct {
+    word sequence, queue;
+    word time;              /* on the device, once that is known */
+    word lost;              /* by the wait after it */
+    uint32_t row, wait_row; /* of the profile */
+    int has_commands;       /* the thread has enqueued some command since its last wait */
+} LoneLaunch;
+
+/* For `--profile`: data that the program has read from a buffer. */
+typedef struct {
+    word address, size, hash, context, row;
+} Download;
+
 /* The state of one thread. Only that thread uses it, and signal handlers that run on the thread. */
 typedef struct {
     Record *ring;            /* its recent calls, in the shared file; NULL before its first call */
@@ -79,9 +93,10 @@ typedef struct {
     uint8_t in_program;      /* a callback or a fault handler of the program's is running inside the guard's code */
     uint8_t is_drivers;      /* under `--record`: a driver has started this thread */
     uint8_t uses_signal_stack;
-    SitePolicy site_policy;      /* the last one that the supervisor sent */
-    struct Plan *new_plan;       /* that the supervisor has just sent for its launch */
-    TraceEvent *trace_event;     /* of its innermost call */
+    SitePolicy site_policy;  /* the last one that the supervisor sent */
+    struct Plan *new_plan;   /* that the supervisor has just sent for its launch */
+    TraceEvent *trace_event; /* of its innermost call */
+    LoneLaunch lone_launch;
     word missing;                /* the first address in the arguments of its call that could not be read */
     volatile word fault_address; /* of the last fault that the guard recovered from */
 
@@ -221,6 +236,9 @@ typedef struct {
     Binding *free_bindings[BINDING_CLASSES];
     void *pool[POOL_CLASSES];        /* the free lists of pool.c */
     int64_t step_results[MAX_STEPS]; /* of the launch filter that is running */
+    Download downloads[256];         /* by a hash of the address */
+
+    ProfileSums *profile; /* constant after the start; NULL without `--profile` */
 
     /* Under the start lock of process.c. */
     uint8_t rings_taken[MAX_THREADS];

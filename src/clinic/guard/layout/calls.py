@@ -85,7 +85,7 @@ class TraceEvent(Structure):
     taken it from the list of running commands, and the driver's event callback writes the atomic ones.
     """
 
-    _atomic_ = ("seen", "outcome")
+    _atomic_ = ("seen", "outcome", "users")
     _fields_ = (
         ("entered", c_uint64),  # when the call entered the guard
         ("called", c_uint64),  # when the guard called the driver
@@ -94,11 +94,12 @@ class TraceEvent(Structure):
         ("seen", c_uint64),  # when the guard learned that the command had ended
         ("times", c_uint64 * 4),  # the command's profiling times, from `CL_PROFILING_COMMAND_QUEUED` on
         ("outcome", c_int32),  # the command's final execution status
-        ("added_profiling", c_uint32),  # the call creates a queue, and the guard has enabled profiling on it
-        ("properties", c_uint64),  # in that case, the address of a copy of the property list that the program gave
-        ("properties_size", c_uint64),
+        ("added_profiling", c_uint32),  # the `hidden_profiling` of the queue that the call creates
+        ("loading", c_uint64),  # how long the loader took to load the drivers, before the call was held
+        ("is_pooled", c_uint32),  # it is in private memory, since only `--profile` needs it
+        ("users", c_uint32),  # counts the call, the list of running commands and the event callback
         ("kernel", c_uint64),  # the state hash of the call's kernel
-        ("number", c_uint64),  # the index of this trace event
+        ("row", c_uint64),  # the index of its `ProfileRow`, or 0
         ("queue", c_uint64),  # the id of the command's queue
         ("event", c_uint64),  # the handle of the command's event, which the guard has retained
         ("next", c_uint64),  # the address of the next trace event in the list of running commands

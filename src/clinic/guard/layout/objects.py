@@ -122,7 +122,7 @@ class Slot(Structure):
         ("storage_state", c_uint64),  # for `c/saved/`, the address of its `StorageState`; a sub-buffer has none
         # For a queue.
         ("is_out_of_order", c_uint32),
-        ("hidden_profiling", c_uint32),  # if only the trace needs profiling, 1 + the index of the creating `TraceEvent`
+        ("hidden_profiling", c_uint32),  # if only Clinic needs profiling, the arena's offset of the given properties
         ("drained", c_uint64),  # its commands up to this sequence number are known to have finished
         ("flushed", c_uint64),  # and those up to this one have been flushed
         ("enqueued", CompletedSet),  # what has completed once all of its commands have

@@ -99,4 +99,5 @@ class Region(Structure):
         ("parts", Placement * len(Part)),
         ("commands", Record * COMMANDS),
         ("frees", FreeInUse * FREES),
+        ("profile_offset", c_uint64),  # of the `ProfileSums` in the file, or 0
     )

@@ -156,7 +156,7 @@ static void set_result(Record *call, const word *arguments, int32_t status, word
     if (pointer) write_as_driver((word)pointer, &status, sizeof status);
 }
 
-/* Passes a call of the program's to the driver, and times it if there is a trace. */
+/* Passes a call of the program's to the driver, and times it for a trace or a profile. */
 word invoke_for_program(unsigned function, Real real, const word *arguments, word caller) {
     thread.forwarded = function + 1;
     return is_tracing() ? invoke_traced(function, real, arguments, caller) : invoke(real, arguments);
@@ -193,9 +193,11 @@ static void call_driver(Record *call, Real real, word *arguments, word caller, C
 /* The loader's first call loads every driver, which may as well happen while the supervisor is still starting. */
 static void load_drivers(Record *call, Real real) {
     uint32_t count;
+    word started = now();
     call->phase = PHASE_IN_DRIVER;
     thread.forwarded = F_clGetPlatformIDs + 1;
     invoke(real, (word[MAX_ARGUMENTS]){0, 0, (word)&count});
+    if (thread.trace_event) thread.trace_event->loading = now() - started;
     call->phase = PHASE_CHECKING;
 }
 

@@ -59,6 +59,7 @@ int catch_faults(void (*access)(void *), void *argument);
 
 /* shared_file.c */
 int create_shared_file(word trace_events);
+ProfileSums *add_profile_sums(void);
 RunCounts *map_run_counts(void);
 int shared_file_descriptor(void);
 void close_shared_file(void);

@@ -48,6 +48,7 @@ static void after_fork(void) {
     forget_ending_after_fork();
     thread.ring = NULL;
     thread.trace_event = NULL;
+    thread.lone_launch = (LoneLaunch){0};
     thread.number = 0;
 }
 
@@ -70,7 +71,8 @@ static int attach(void) {
     region->header.is_forked = was_used;
     tables->capturer.counts = map_run_counts();
     region->header.has_run_counts = tables->capturer.counts != NULL;
-    if (trace_events) tables->slow_path_reasons |= SLOW_FOR_TRACE;
+    if (getenv(PROFILE_VARIABLE)) tables->profile = add_profile_sums();
+    if (trace_events || tables->profile) tables->slow_path_reasons |= SLOW_FOR_TRACE;
     return send_shared_file(shared_file_descriptor()) ? 0 : OBSTACLE_SOCKET;
 }
 

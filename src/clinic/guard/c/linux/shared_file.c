@@ -110,6 +110,16 @@ int create_shared_file(word trace_events) {
     return 0;
 }
 
+/* Appends the sums of `--profile` to the file. Returns NULL if a limit does not allow that. */
+ProfileSums *add_profile_sums(void) {
+    word end = lseek(file.number, 0, SEEK_END), offset = end + -end % getpagesize();
+    word size = offset + sizeof(ProfileSums);
+    if (size > limit_of(RLIMIT_FSIZE) || ftruncate(file.number, size)) return NULL;
+    ProfileSums *sums = map_shared(offset, sizeof *sums);
+    if (sums) region->profile_offset = offset;
+    return sums;
+}
+
 /* Returns NULL without `--record`, and if the file cannot be mapped. A forked child keeps its parent's mapping. */
 RunCounts *map_run_counts(void) {
     static RunCounts *counts; /* under the start lock */

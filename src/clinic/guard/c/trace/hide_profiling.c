@@ -1,9 +1,21 @@
-/* For `--trace`: enables profiling on each queue, and hides that from the program's queries. */
-#include <stdlib.h>
+/* For `--trace` and `--profile`: enables profiling on each queue, and hides that from the program's queries. */
 #include <string.h>
 
 #include "core/core.h"
 #include "trace/trace.h"
+
+/* A copy of the property list that the program gave, in the arena. */
+typedef struct {
+    word size, list[MAX_QUEUE_PROPERTIES];
+} GivenProperties;
+
+/* Returns the offset in the arena, or 0 if that is full. */
+static uint32_t keep_properties(const word *list, word count) {
+    GivenProperties given = {.size = 8 * count};
+    word key = mix(F_clCreateCommandQueueWithProperties, count);
+    for (word i = 0; i < count; i++) key = mix(key, given.list[i] = list[i]);
+    return find_interned(key) ?: intern(key, &given, sizeof given.size + given.size);
+}
 
 /* Changes the arguments of a call that creates a queue. `list` receives the property list for the driver. */
 void add_profiling(TraceEvent *trace_event, word *arguments, word *list) {
@@ -19,10 +31,7 @@ void add_profiling(TraceEvent *trace_event, word *arguments, word *list) {
         if (list[count] == CL_QUEUE_PROPERTIES) flags = list + count + 1;
     }
     if (flags && *flags & (CL_QUEUE_PROFILING_ENABLE | CL_QUEUE_ON_DEVICE)) return;
-    if (theirs) {
-        if (!(trace_event->properties = (word)malloc(8 * (count + 1)))) return;
-        memcpy((void *)trace_event->properties, list, trace_event->properties_size = 8 * (count + 1));
-    }
+    if (!(trace_event->added_profiling = keep_properties(list, theirs ? count + 1 : 0))) return;
     if (flags) {
         *flags |= CL_QUEUE_PROFILING_ENABLE;
     } else {
@@ -31,21 +40,20 @@ void add_profiling(TraceEvent *trace_event, word *arguments, word *list) {
         list[count + 2] = 0;
     }
     if (flags != properties) *properties = (word)list;
-    trace_event->added_profiling = 1;
 }
 
 /* Answers CL_QUEUE_PROPERTIES_ARRAY with the program's own list. A driver that does not know the query still refuses
  * it. */
-static word answer_properties(Real real, const word *arguments, const TraceEvent *made) {
+static word answer_properties(Real real, const word *arguments, const GivenProperties *given) {
     const unsigned function = F_clGetCommandQueueInfo;
     word size, queue = ARGUMENT_OF(function, arguments, command_queue);
     word result = invoke(real, (word[MAX_ARGUMENTS]){queue, CL_QUEUE_PROPERTIES_ARRAY, 0, 0, (word)&size});
     if ((int32_t)result) return result;
     void *answer = (void *)ARGUMENT_OF(function, arguments, param_value);
     word *answer_size = (word *)ARGUMENT_OF(function, arguments, param_value_size_ret);
-    if (answer && ARGUMENT_OF(function, arguments, param_value_size) < made->properties_size) return CL_INVALID_VALUE;
-    if (answer && made->properties) memcpy(answer, (void *)made->properties, made->properties_size);
-    if (answer_size) *answer_size = made->properties_size;
+    if (answer && ARGUMENT_OF(function, arguments, param_value_size) < given->size) return CL_INVALID_VALUE;
+    if (answer) memcpy(answer, given->list, given->size);
+    if (answer_size) *answer_size = given->size;
     return 0;
 }
 
@@ -64,7 +72,7 @@ static word query_queue(Real real, word *arguments, uint32_t hidden_profiling) {
     word query = ARGUMENT_OF(F_clGetCommandQueueInfo, arguments, param_name);
     word *answer = (word *)ARGUMENT_OF(F_clGetCommandQueueInfo, arguments, param_value);
     if (query == CL_QUEUE_PROPERTIES_ARRAY)
-        return answer_properties(real, arguments, item_at(PART_TRACE_EVENTS, hidden_profiling - 1));
+        return answer_properties(real, arguments, item_at(PART_ARENA, hidden_profiling));
     word result = invoke(real, arguments);
     if (!(int32_t)result && answer && query == CL_QUEUE_PROPERTIES) *answer &= ~CL_QUEUE_PROFILING_ENABLE;
     return result;

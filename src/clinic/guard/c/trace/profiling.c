@@ -1,5 +1,5 @@
-/* For `--trace`: gets the profiling times of commands. The guard retains each command's event until the command has
- * ended, and reads the times during a later call of the program's. */
+/* For `--trace` and `--profile`: gets the profiling times of commands. The guard retains each command's event until the
+ * command has ended, and reads the times during a later call of the program's. */
 #include <errno.h>
 #include <string.h>
 
@@ -18,11 +18,27 @@ static int32_t call_for_trace(unsigned function, word caller, word a, word b, wo
     return real ? (int32_t)invoke(real, (word[MAX_ARGUMENTS]){a, b, c, d}) : -1;
 }
 
+static void record_end(TraceEvent *trace_event, int32_t status) {
+    trace_event->outcome = status;
+    atomic_compare_exchange_strong(&trace_event->seen, &(word){0}, now());
+}
+
 /* The event's callback. Some drivers hold the event's lock here, so it makes no OpenCL call. */
 static void on_end(word event, int32_t status, TraceEvent *trace_event) {
     (void)event;
-    trace_event->outcome = status;
-    atomic_compare_exchange_strong(&trace_event->seen, &(word){0}, now());
+    record_end(trace_event, status);
+    release_trace_event(trace_event);
+}
+
+/* Empties the list of running commands, and returns it with the oldest first. */
+static TraceEvent *take_running(void) {
+    TraceEvent *oldest = NULL;
+    for (TraceEvent *each = atomic_exchange(&tables->running, NULL), *next; each; each = next) {
+        next = (TraceEvent *)each->next;
+        each->next = (word)oldest;
+        oldest = each;
+    }
+    return oldest;
 }
 
 static void push_running(TraceEvent *trace_event) {
@@ -36,7 +52,7 @@ static int poll_command(TraceEvent *trace_event, word caller) {
     int32_t status = 1;
     call_for_trace(F_clGetEventInfo, caller, trace_event->event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status,
                    (word)&status);
-    if (status <= 0) on_end(0, status, trace_event);
+    if (status <= 0) record_end(trace_event, status);
     return status <= 0;
 }
 
@@ -51,11 +67,11 @@ static int outlives_context(const TraceEvent *trace_event) {
 
 /* Reads the times of the commands that have ended, and releases their events, and those that would keep a released
  * context alive. A callback may come late, so the driver is asked too, until it has reported `queries_left` commands
- * as still running. */
-static void collect_events(int queries_left, word caller) {
+ * as still running. `is_awaited` says that the thread has just waited. */
+static void collect_events(int queries_left, int is_awaited, word caller) {
     if (thread.depth > 1 || thread.callbacks) return;
     int kept = 0;
-    for (TraceEvent *trace_event = atomic_exchange(&tables->running, NULL), *next; trace_event; trace_event = next) {
+    for (TraceEvent *trace_event = take_running(), *next; trace_event; trace_event = next) {
         next = (TraceEvent *)trace_event->next;
         if (!trace_event->seen && queries_left && !poll_command(trace_event, caller)) queries_left--;
         if (!trace_event->seen && !outlives_context(trace_event)) {
@@ -67,6 +83,8 @@ static void collect_events(int queries_left, word caller) {
             call_for_trace(F_clGetEventProfilingInfo, caller, trace_event->event, CL_PROFILING_COMMAND_QUEUED + i, 8,
                            (word)&trace_event->times[i]);
         call_for_trace(F_clReleaseEvent, caller, trace_event->event, 0, 0, 0);
+        if (trace_event->seen) profile_command(trace_event, is_awaited);
+        release_trace_event(trace_event);
     }
     tables->until_collecting = kept + COLLECTION_INTERVAL;
 }
@@ -76,7 +94,8 @@ static void track_command(TraceEvent *trace_event, word event, int is_programs, 
     if (is_programs && call_for_trace(F_clRetainEvent, caller, event, 0, 0, 0)) return;
     trace_event->event = event;
     trace_event->queue = trace_event->call.ids[0];
-    call_for_trace(F_clSetEventCallback, caller, event, 0, (word)on_end, (word)trace_event);
+    trace_event->users += 2;
+    if (call_for_trace(F_clSetEventCallback, caller, event, 0, (word)on_end, (word)trace_event)) trace_event->users--;
     push_running(trace_event);
 }
 
@@ -92,8 +111,10 @@ word invoke_traced(unsigned number, Real real, const word *given, word caller) {
     if (event_position && !arguments[event_position] && number != F_clEnqueueMarker)
         arguments[event_position] = (word)&own_event;
     if (trace_event && function->makes == KIND_QUEUE) add_profiling(trace_event, arguments, properties);
-    if (number == F_clReleaseContext || number == F_clReleaseCommandQueue) collect_events(MAX_STATUS_QUERIES, caller);
+    if (number == F_clReleaseContext || number == F_clReleaseCommandQueue)
+        collect_events(MAX_STATUS_QUERIES, 0, caller);
 
+    int is_behind = tables->running != NULL;
     thread.forwarded = number + 1;
     if (trace_event) trace_event->called = now();
     errno = saved_errno;
@@ -102,11 +123,13 @@ word invoke_traced(unsigned number, Real real, const word *given, word caller) {
     if (trace_event) trace_event->returned = now();
 
     int has_failed = function->returns_status ? (int32_t)result : !result;
+    if (trace_event) profile_call(trace_event, has_failed && number != F_clSVMFree, is_behind);
     if (event_position && arguments[event_position] && !has_failed && *(word *)arguments[event_position])
         track_command(trace_event, *(word *)arguments[event_position], !own_event, caller);
     int has_waited = number == F_clFinish || number == F_clWaitForEvents || ARGUMENT_OF(number, given, blocking);
-    if (has_waited || number == F_clGetEventInfo) collect_events(has_waited ? MAX_STATUS_QUERIES : 1, caller);
-    else if (event_position && --tables->until_collecting < 0) collect_events(0, caller);
+    if (has_waited || number == F_clGetEventInfo)
+        collect_events(has_waited ? MAX_STATUS_QUERIES : 1, has_waited, caller);
+    else if (event_position && --tables->until_collecting < 0) collect_events(0, 0, caller);
     errno = saved_errno;
     return result;
 }

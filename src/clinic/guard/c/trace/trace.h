@@ -1,4 +1,4 @@
-/* For `--trace`: the times of calls and of their commands. All of these may take the table lock. */
+/* For `--trace` and `--profile`: the times of calls and commands. These may take the table lock, unless noted. */
 #ifndef TRACE_H
 #define TRACE_H
 #include "guard.h"
@@ -11,6 +11,21 @@
 TraceEvent *begin_trace_event(const Record *call);
 void describe_trace_event(const Record *call);
 void end_trace_event(const Record *call, TraceEvent *outer);
+void release_trace_event(TraceEvent *trace_event);
+
+/* sums.c: these do nothing without `--profile` */
+void profile_entry(const TraceEvent *trace_event);
+void profile_call(TraceEvent *trace_event, int has_failed, int is_behind);
+void profile_command(const TraceEvent *trace_event, int is_awaited);
+void profile_exit(const TraceEvent *trace_event);
+
+/* busy_time.c: under the table lock */
+void record_enqueue(ProfileSums *sums, word device);
+void record_busy(ProfileSums *sums, word device, word start, word end);
+
+/* round_trips.c */
+void remember_download(const TraceEvent *trace_event);
+uint32_t download_returned_by(const Record *call);
 
 /* profiling.c */
 word invoke_traced(unsigned function, Real real, const word *arguments, word caller);
