@@ -105,7 +105,7 @@ SANITIZER = (
 TARGET = ("clinic.builder.rules", "clinic.kernel.conformance.model", "clinic.triager.rules")
 
 # Rules about a run as a whole.
-RUN = ("clinic.runner.rules",)
+RUN = ("clinic.runner.rules", "clinic.host.profile.rules")
 
 # Rules for results that differ, and for recorded launches that do not run again.
 COMPARISON = ("clinic.causes.rules", "clinic.causes.freedoms.rules", "clinic.replayer.rules")

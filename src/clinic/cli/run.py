@@ -78,6 +78,11 @@ def _only_target(context: click.Context, parameter: click.Parameter, targets: tu
 @seconds("--budget", None, "The time limit for one triage; by default 30 after a crash, and 120 with --heal.")
 @click.option("--bundle", metavar="DIR", help="The folder for a triage's results; by default NAME.bundle.")
 @click.option(
+    "--profile",
+    is_flag=True,
+    help="Say where the time went: set-up, builds, transfers, kernels and waits. Remark on what clearly costs time.",
+)
+@click.option(
     "--trace",
     type=click.Path(readable=False),
     metavar="FILE",

@@ -32,6 +32,8 @@ def extras(report: Report) -> Json:
         found["inspection"] = asdict(report.inspection)
     if report.debugged:
         found |= {"steps": [asdict(each) for each in report.steps or ()], "debugged": asdict(report.debugged)}
+    if report.profile:
+        found["profile"] = asdict(report.profile)
     if report.differences is not None:
         found["faulty_targets"] = report.faulty_targets
         found["differences"] = [asdict(each) for each in report.differences]

@@ -9,6 +9,18 @@ Verdict = Literal["clean", "host", "kernel", "driver", "setup", "allowed", "unkn
 FailOn = Literal["error", "warning", "unchecked"]  # each includes those before it
 Status = Literal["ok", "error", "crash", "hang"]
 Scalar = int | float | str  # a value from a kernel; it is text where JSON has no such number
+Activity = Literal["set-up", "builds", "transfers", "launches", "waits", "other calls", "host code"]
+Direction = Literal[
+    "host to device",
+    "host to new object",
+    "device to host",
+    "device to device",
+    "host to host",
+    "fill",
+    "map",
+    "unmap",
+    "migrate",
+]
 # What a `Detail` holds. Code tests this, so that a title can be reworded freely.
 DetailKind = Literal[
     "other",
@@ -450,6 +462,64 @@ class Debugged:
 
 
 @dataclass
+class HostTime:
+    """The time that the host's threads have spent on one kind of work."""
+
+    activity: Activity
+    calls: int
+    seconds: float
+
+
+@dataclass
+class TransferTime:
+    """All transfers in one direction."""
+
+    direction: Direction
+    count: int
+    bytes: int
+    timed: int  # of `count`, those that `seconds` and the bandwidth cover
+    seconds: float | None
+    bytes_per_second: float | None
+
+
+@dataclass
+class KernelTime:
+    """All launches of the kernels of one name on one device."""
+
+    name: str
+    device: str
+    launches: int
+    timed: int  # of those, the ones that the times cover
+    seconds: float | None
+    mean_seconds: float | None
+
+
+@dataclass
+class DeviceTime:
+    """One process's use of one device, from the start of its first command to the end of its last."""
+
+    name: str
+    process: int
+    busy_seconds: float
+    idle_seconds: float
+    clinic_seconds: float  # at most so much of the idle time is due to Clinic
+
+
+@dataclass
+class Profile:
+    """Where a program's time went."""
+
+    seconds: float  # the sum of `host`
+    clinic_seconds: float  # Clinic's own time in the program's calls, which `host` leaves out
+    processes: int
+    host: list[HostTime]
+    transfers: list[TransferTime]
+    kernels: list[KernelTime]  # the costliest first
+    devices: list[DeviceTime]
+    caveats: list[str]
+
+
+@dataclass
 class Report:
     """The result of any command. The fields that a command does not fill keep their defaults."""
 
@@ -475,6 +545,7 @@ class Report:
     inspection: InspectedLaunch | None = None
     steps: list[Assignment] | None = None  # on the first target
     debugged: Debugged | None = None
+    profile: Profile | None = None
 
     @property
     def exit_status(self) -> int:

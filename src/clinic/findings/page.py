@@ -190,6 +190,8 @@ def _body(report: Report, verbose: bool) -> Iterator[str]:
     if listed := list(tables.listing_tables(report)):
         yield from ("<section><h2>Recording</h2>", *(line for table in listed for line in _table(table)))
         yield from (*_change_maps(report), "</section>")
+    if times := tables.profile_tables(report):
+        yield from ("<section><h2>Profile</h2>", *(line for table in times for line in _table(table)), "</section>")
     if found := tables.tables_of(report):
         yield from ("<section><h2>Targets</h2>", *(line for table in found for line in _table(table)), "</section>")
     for target in report.targets if report.targets and verbose else ():

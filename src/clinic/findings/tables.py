@@ -9,6 +9,7 @@ from clinic.findings import inspection_text
 from clinic.findings.difference_text import difference_rows, growth_text
 from clinic.findings.listing_text import fact_rows, launch_rows, omission_rows
 from clinic.findings.model import Build, InspectedLaunch, Report, TargetInfo
+from clinic.findings.profile_text import profile_rows
 from clinic.findings.text import painted, printable
 from clinic.findings.words import binary_size, counted
 
@@ -121,6 +122,10 @@ def listing_tables(report: Report) -> Iterator[Table]:
             yield Table(omission_rows(listing.omissions))
 
 
+def profile_tables(report: Report) -> list[Table]:
+    return [Table(rows, remarks=remarks) for rows, remarks in profile_rows(report.profile)] if report.profile else []
+
+
 def properties(target: TargetInfo) -> Iterator[tuple[str, str]]:
     """Yields the name of each of a target's properties, with its value as text."""
     for name, value in target.properties.items():
@@ -151,6 +156,7 @@ def _properties_text(target: TargetInfo, colour: bool) -> Iterator[str]:
 def tables_text(report: Report, *, colour: bool = False, verbose: bool = False) -> str:
     blocks = [_table_text(table, colour) for table in tables_of(report) if not report.is_triage]
     blocks += (_table_text(table, colour) for table in listing_tables(report))
+    blocks += (_table_text(table, colour) for table in profile_tables(report))
     if differences := differences_table(report):
         # How a wrong result spreads says little, but how rounding grows is what decides whether it matters.
         growth = report.growth if report.verdict in ("allowed", "unknown") else []

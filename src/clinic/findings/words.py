@@ -39,3 +39,11 @@ def some_of(items: Sequence[str], most: int = 8) -> str:
 def by(sizes: Iterable[int]) -> str:
     """Joins sizes as in `16 × 16`."""
     return " × ".join(map(str, sizes))
+
+
+def duration(seconds: float) -> str:
+    """Returns a time with three digits, in the largest unit that suits it."""
+    for unit, length in (("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)):
+        if seconds < 999.5 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.0f} s"

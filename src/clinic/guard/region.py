@@ -14,7 +14,15 @@ from clinic.api.functions import FUNCTIONS
 from clinic.guard.layout.calls import Phase, Record, TraceEvent
 from clinic.guard.layout.host_memory import FreeInUse
 from clinic.guard.layout.objects import MAX_OBJECTS, Slot, State
-from clinic.guard.layout.profile import PROFILE_ROWS, PROFILED_DEVICES, RECENT_BUILDS, BuildTime, DeviceUse, ProfileRow, ProfileSums
+from clinic.guard.layout.profile import (
+    PROFILE_ROWS,
+    PROFILED_DEVICES,
+    RECENT_BUILDS,
+    BuildTime,
+    DeviceUse,
+    ProfileRow,
+    ProfileSums,
+)
 from clinic.guard.layout.shared_file import COMMANDS, FREES, LONGEST_ENTRY, RING, Header, Part, Placement, Region
 from clinic.guard.layout.stacks import StoredFrame
 

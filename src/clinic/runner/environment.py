@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clinic.findings.model import Finding
-from clinic.guard import AS_GPU_VARIABLE, LIBRARY, RECORD_VARIABLE, SOCKET_VARIABLE, TRACE_VARIABLE
+from clinic.guard import AS_GPU_VARIABLE, LIBRARY, PROFILE_VARIABLE, RECORD_VARIABLE, SOCKET_VARIABLE, TRACE_VARIABLE
 from clinic.targets.driver_listing import Driver, Target
 from clinic.targets.linux.discovery import all_listings, bundled_library, embedded_driver, has_loader, installed_drivers
 from clinic.targets.linux.loaders import interpreters_loader
@@ -78,7 +78,7 @@ def prepare_environment(
         "LD_PRELOAD": _joined(str(reaper.preloadable(LIBRARY)), base.get("LD_PRELOAD")),
         "ASAN_OPTIONS": _joined("verify_asan_link_order=0", base.get("ASAN_OPTIONS")),
     }
-    for of_outer_run in (TRACE_VARIABLE, RECORD_VARIABLE, AS_GPU_VARIABLE, _FALLBACK_DRIVER):
+    for of_outer_run in (TRACE_VARIABLE, PROFILE_VARIABLE, RECORD_VARIABLE, AS_GPU_VARIABLE, _FALLBACK_DRIVER):
         variables.pop(of_outer_run, None)
     if trace_limit:
         variables[TRACE_VARIABLE] = str(trace_limit)

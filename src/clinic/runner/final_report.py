@@ -108,6 +108,7 @@ def final_report(
     )
     report = Report(decide(evidence), summary(evidence, coverage, status), shown, status, results.calls)
     report.sanitized, report.unchecked, report.fail_on = results.sanitized, gaps, options.fail_on
+    report.profile = results.profile
     if triaged := results.triage_report:
         report.reduction, report.workaround, report.bundle = triaged.reduction, triaged.workaround, triaged.bundle
         report.is_triage = True

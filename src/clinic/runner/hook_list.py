@@ -30,6 +30,12 @@ def _healing(options: RunOptions, symbolizer: Symbolizer) -> RunFeature:
     return Healer(options.triage_options, symbolizer)
 
 
+def _profiling(options: RunOptions, symbolizer: Symbolizer) -> RunFeature:
+    from clinic.runner.profiling import Profiling  # only now, since a plain run needs none of it
+
+    return Profiling(options, symbolizer)
+
+
 class _Sanitizing(RunFeature):
     """`--sanitize`, all of which is in `host/sanitize/`."""
 
@@ -85,10 +91,11 @@ class RunFeatures:
         self._healing = _healing(options, symbolizer) if options.heal else None
         self._crashes = Crashes(options.triage_options if options.triage else None)
         self._trace = trace
+        self._profiling = _profiling(options, symbolizer) if options.profile else None
         self._recording = recording
         self._symbolizer = symbolizer
         self._binaries = _Binaries(options)
-        features = (self._healing, self._crashes, self._sanitizing, self._trace, self._binaries)
+        features = (self._healing, self._crashes, self._sanitizing, self._trace, self._profiling, self._binaries)
         self.all = [each for each in features if each]
 
     def hooks_for(self, context: HookContext) -> list[Hook]:
@@ -109,6 +116,7 @@ class RunFeatures:
             self._sanitizing.early_start() if self._sanitizing else None,
             KernelTracker(context),
             self._trace.hook(context) if self._trace else None,
+            self._profiling.hook(context) if self._profiling else None,
             Accounting(context.process, self._checked, recognition, is_sanitized=bool(self._sanitizing)),
             Trackers(context),
             # This approves a call for the guard's cache, unless a hook above follows it.

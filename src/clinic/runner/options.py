@@ -50,6 +50,7 @@ class RunOptions(NamedTuple):
     triage_options: TriageOptions
     trace: str | os.PathLike[str] | None
     trace_limit: int
+    profile: bool
     record: RecordOptions | None
     saved_sources: SavedSources | None
     on_break: Callable[[Finding], None] | None

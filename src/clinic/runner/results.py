@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
-from clinic.findings.model import Finding, Report, Sanitized
+from clinic.findings.model import Finding, Profile, Report, Sanitized
 from clinic.host.accounting import CheckedWork
 from clinic.host.hooks import Found
 from clinic.host.linux.unattached import Unattached
@@ -23,6 +23,7 @@ class RunResults:
     has_main_process: bool = False  # the process that Clinic started has itself called OpenCL
     host_crashes: list[Finding] = field(default_factory=list)  # the findings of crashes in the program's own code
     sanitized: Sanitized | None = None
+    profile: Profile | None = None
     triage_report: Report | None = None  # the first, whose reduction, workaround and bundle the run's report carries
 
     def add_from_triage(self, findings: list[Finding], report: Report | None) -> None:

@@ -15,7 +15,15 @@ from clinic.findings.model import FailOn, Finding, Report
 from clinic.findings.rules import RuleSelection, check_rule_names
 from clinic.findings.saved_sources import SavedSources
 from clinic.findings.verdict import checked_fail_on
-from clinic.guard import AS_GPU_VARIABLE, MAX_TRACE_LIMIT, RECORD_LIMIT, RECORD_VARIABLE, SANITIZE_VARIABLE, TRACE_LIMIT
+from clinic.guard import (
+    AS_GPU_VARIABLE,
+    MAX_TRACE_LIMIT,
+    PROFILE_VARIABLE,
+    RECORD_LIMIT,
+    RECORD_VARIABLE,
+    SANITIZE_VARIABLE,
+    TRACE_LIMIT,
+)
 from clinic.host.binaries.libraries import cache_variables
 from clinic.host.record.options import RecordOptions
 from clinic.host.stopping import Stopping
@@ -75,9 +83,11 @@ def _run(options: RunOptions) -> Report:
                 attach(program.environment, program.file, options.target, trace_limit)
             )
             if not attachment:
-                options = options._replace(checks=frozenset(), as_gpu=False)
+                options = options._replace(checks=frozenset(), as_gpu=False, profile=False)
             if options.checks:
                 environment.variables[SANITIZE_VARIABLE] = "1"
+            if options.profile:
+                environment.variables[PROFILE_VARIABLE] = "1"
             if options.as_gpu:
                 environment.variables[AS_GPU_VARIABLE] = "1"
             if attachment and environment.folder:
@@ -137,6 +147,7 @@ def run(
     update_baseline: bool = False,
     trace: str | os.PathLike[str] | None = None,
     trace_limit: int = TRACE_LIMIT,
+    profile: bool = False,
     record: str | os.PathLike[str] | None = None,
     kernels: Collection[str] = (),
     launches: LaunchNumbers = (),
@@ -171,6 +182,8 @@ def run(
     left out. `update_baseline` first adds to it what is found. `fail_on` says what makes the report's `exit_status` 1.
 
     The file `trace` gets each process's first `trace_limit` calls, with their commands and findings, for Perfetto.
+
+    With `profile`, the report's `profile` says where the time went, and notes remark on what clearly costs time.
 
     The file `record` gets the launches, with their sources and data, and stays below `record_limit` MiB. `kernels` are
     glob patterns for the names of the kernels to record. `launches` are their numbers, as integers or as texts such as
@@ -220,6 +233,7 @@ def run(
         triage_options=TriageOptions(environment, budget, bundle, on_progress),
         trace=trace,
         trace_limit=trace_limit,
+        profile=profile,
         record=record_options,
         saved_sources=None if save_sources is None else SavedSources(save_sources),
         on_break=on_break,

@@ -12,6 +12,7 @@ from clinic.guard.layout.calls import TraceEvent
 from clinic.host.report.kernel_findings import KernelWriter
 from clinic.host.state.call import Call, CallSite
 from clinic.host.state.process import Process
+from clinic.host.trace.arguments import NamedValue, ScalarArguments
 from clinic.host.trace.events import EventEncoder, Track, encoded
 from clinic.host.trace.queues import QueueTrack, traced_command
 
@@ -37,6 +38,7 @@ class Timeline:
         self._encoder = events
         self._locate = lru_cache(maxsize=None)(writer.location_of)
         self._devices: dict[int, str] = {}  # the name of each queue's device, by the queue's handle
+        self._scalars = ScalarArguments(process)
         self._queues: dict[int, QueueTrack] = {}
         self._cached_arguments: dict[
             tuple[object, ...], str
@@ -80,7 +82,8 @@ class Timeline:
         if start - trace_event.entered > _NOTICEABLE:
             yield self._encoder.slice(track, trace_event.entered, start, "Clinic", "clinic")
         kernel = self._process.known((trace_event.kernel, "name"))
-        arguments = self._arguments(trace_event, call, kernel)
+        scalar = self._scalars.record(call, trace_event.kernel) if trace_event.left else None
+        arguments = self._arguments(trace_event, call, kernel, scalar)
         yield self._encoder.slice(track, start, max(end, start + 1) if end else 0, call.name, "call", arguments)
         if end and trace_event.left - end > _NOTICEABLE:
             yield self._encoder.slice(track, max(end, start + 1), trace_event.left, "Clinic", "clinic")
@@ -93,7 +96,10 @@ class Timeline:
             self._devices[call.record.result] = name.partition(b"\0")[0].decode(errors="replace").strip()
         is_in_flight = trace_event.called and not trace_event.returned and call.function.is_command
         if trace_event.event or is_in_flight:
-            self._queue(call).commands.append(traced_command(trace_event, call, track, kernel))
+            command = traced_command(trace_event, call, track, kernel)
+            if scalars := self._scalars.of(call):
+                command.arguments["arguments"] = scalars
+            self._queue(call).commands.append(command)
 
     def _queue(self, call: Call) -> QueueTrack:
         if (identity := call.record.ids[0]) not in self._queues:
@@ -102,14 +108,15 @@ class Timeline:
             self._queues[identity] = QueueTrack(name, is_in_order=not (slot and slot.is_out_of_order))
         return self._queues[identity]
 
-    def _arguments(self, trace_event: TraceEvent, call: Call, kernel: str | None) -> str:
+    def _arguments(self, trace_event: TraceEvent, call: Call, kernel: str | None, scalar: NamedValue | None) -> str:
         record = call.record
         outcome = bool(trace_event.left), bool(trace_event.called), record.status, record.result
-        key = call.site, bytes(record.arguments), bytes(record.words), kernel, outcome
+        key = call.site, bytes(record.arguments), bytes(record.words), kernel, outcome, scalar
         if key not in self._cached_arguments:
             if len(self._cached_arguments) > _MOST_CACHED_ARGUMENTS:
                 self._cached_arguments.clear()
-            self._cached_arguments[key] = encoded(self._describe(trace_event, call, kernel, call.site))
+            described = self._describe(trace_event, call, kernel, call.site)
+            self._cached_arguments[key] = encoded(described | ({"value": " = ".join(scalar)} if scalar else {}))
         return self._cached_arguments[key]
 
     def _describe(self, trace_event: TraceEvent, call: Call, kernel: str | None, site: CallSite) -> dict[str, object]:
