@@ -25,8 +25,9 @@ def test_thread_sanitizer_finds_no_race_in_the_guard(bench, instrumented_guard, 
     # GCC's runtime cannot start where the kernel randomises more than 28 bits of an address.
     command = ["setarch", "-R", "env", f"LD_PRELOAD={instrumented_guard}", f"TSAN_OPTIONS={TSAN_OPTIONS}", program]
     recording = {"record": "stress.clinic"}
-    for options in (recording, {"sanitize": True}, {"sanitize": True, "trace": "trace.json"} | recording):
-        if len(options) > 1:
+    everything = {"sanitize": True, "trace": "trace.json", "profile": True} | recording
+    for options in (recording, {"profile": True}, {"sanitize": True}, everything):
+        if options is everything:
             monkeypatch.setattr(executor, "may_work_in_place", lambda device: False)  # as on a GPU
         report = bench.run(*command, timeout=180, **options)
         assert bench.output == "done\n"

@@ -44,5 +44,5 @@ class Profiling(RunFeature):
 
     def _origin(self, place: Place) -> Origin:
         frames = UserFrames(self._symbolizer, place.directory)
-        location = next(iter(frames.locations(place.stack, place.function)), None)
-        return Origin(location, frames.library(place.stack), is_library_call(place.stack))
+        locations = frames.locations(place.stack, place.function)
+        return Origin(next(iter(locations), None), frames.library(place.stack), is_library_call(place.stack), tuple(locations[1:]))

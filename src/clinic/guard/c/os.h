@@ -61,6 +61,7 @@ int receive_bytes(void *to, size_t size);
 int try_read(void *to, const void *from, size_t size);
 int try_read_argument(word values[2], const void *from, size_t size);
 int measure_text(const char *text, size_t limit, size_t *length);
+word try_hash(word from, size_t size); /* of all the bytes; it is not 0 */
 /* The same, but the program's own fault handler gets a fault first. The caller must not hold the table lock. */
 int read_as_driver(void *to, word from, size_t size);
 int write_as_driver(word to, const void *from, size_t size);

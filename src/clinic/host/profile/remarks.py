@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     location: Location | None
     library: Location | None = None
     is_librarys_own: bool = False  # an installed library made it, and not as the user's bindings
+    callers: tuple[Location, ...] = ()
 
 
 Locator = Callable[[Place], Origin]
@@ -78,6 +79,8 @@ class _Remarker:
         for kind, count, cost, sums in sorted(costly, key=lambda each: -each.cost):
             origin = self._locate(kind.place)
             line = lines.setdefault(origin.location, _Line(origin, kind))
+            if line.origin.callers != origin.callers:  # they would hold for only some of its calls
+                line.origin = line.origin._replace(callers=())
             line.count += count
             line.cost += cost
             line.sums.add(sums)
@@ -88,6 +91,8 @@ class _Remarker:
         first, *others = lines
         note = Finding(rule.name, rule.severity, rule.blame, message, help, call=first.kind.place.function)
         note.location, note.library = first.origin.location, first.origin.library
+        if not others:
+            note.related += (Related(each, "called from here", is_caller=True) for each in first.origin.callers)
         for line in others[:_MOST_RELATED]:
             if line.origin.location:
                 note.related.append(Related(line.origin.location, f"{line.count} of them, in {_time(line.cost)}"))

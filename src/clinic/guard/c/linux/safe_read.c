@@ -126,6 +126,22 @@ UNSANITIZED static void copy(void *data) {
     for (; i < span.size; i++) span.to[i] = span.from[i];
 }
 
+/* Four independent lanes hide the latency of the multiplications. */
+UNSANITIZED static void hash(void *data) {
+    const Span span = *(Span *)data;
+    word a = 0, b = 0, c = 0, d = 0;
+    size_t i = 0;
+    for (; i + 4 * sizeof(word) <= span.size; i += 4 * sizeof(word)) {
+        const volatile Unaligned64 *words = (const volatile Unaligned64 *)(span.from + i);
+        a = mix(a, words[0].value);
+        b = mix(b, words[1].value);
+        c = mix(c, words[2].value);
+        d = mix(d, words[3].value);
+    }
+    for (; i < span.size; i++) d = mix(d, (uint8_t)span.from[i]);
+    *(volatile word *)span.to = mix(mix(mix(a, b), c), d) ?: 1;
+}
+
 UNSANITIZED static void find_nul(void *data) {
     Span *span = data;
     while (span->done < span->size && span->from[span->done]) span->done++;
@@ -151,6 +167,11 @@ int try_read_argument(word values[2], const void *from, size_t size) {
 
 int try_read(void *to, const void *from, size_t size) {
     return try_access(copy, &(Span){to, from, 0, size}, (word)from, size, 0);
+}
+
+word try_hash(word from, size_t size) {
+    word result = 0;
+    return try_access(hash, &(Span){(char *)&result, (char *)from, 0, size}, from, size, 0) ? result : 0;
 }
 
 /* Returns 0 if the text runs into memory that is not there. */

@@ -3,23 +3,11 @@
 #include "saved/saved.h"
 #include "trace/trace.h"
 
-#define MAX_UNRETURNED 4    /* after so many downloads in vain, a row's are no longer hashed */
-#define RETRY_INTERVAL 64   /* except for one in so many */
-#define WORDS_PER_CHUNK 256 /* on the stack */
+#define MAX_UNRETURNED 4  /* after so many downloads in vain, a row's are no longer hashed */
+#define RETRY_INTERVAL 64 /* except for one in so many */
 
-/* Returns 0 if the memory cannot be read. Four independent lanes hide the latency of the multiplications. */
-static word hash_of(word address, word size) {
-    word chunk[WORDS_PER_CHUNK], lanes[4] = {0};
-    if (!are_faults_caught()) return 0;
-    for (word done = 0; done < size; done += sizeof chunk) {
-        word length = size - done < sizeof chunk ? size - done : sizeof chunk;
-        for (word i = length / sizeof(word); i < WORDS_PER_CHUNK; i++) chunk[i] = 0;
-        if (!try_read(chunk, (const void *)(address + done), length)) return 0;
-        for (word i = 0; i < WORDS_PER_CHUNK; i += LENGTH(lanes))
-            for (word lane = 0; lane < LENGTH(lanes); lane++) lanes[lane] = mix(lanes[lane], chunk[i + lane]);
-    }
-    return mix(mix(mix(lanes[0], lanes[1]), lanes[2]), lanes[3]) ?: 1;
-}
+/* Returns 0 if the memory cannot be read. */
+static word hash_of(word address, word size) { return are_faults_caught() ? try_hash(address, size) : 0; }
 
 static word context_of(const Record *call) {
     const Slot *first = object_by_id(call->ids[0]);
