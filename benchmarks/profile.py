@@ -19,7 +19,7 @@ drivers_option = click.option("--driver", "drivers", multiple=True, default=DRIV
 
 
 def run(command, options, variables, folder):
-    """Gives the output, the report and the CPU time, which is that of all processes. `options` is None for no Clinic."""
+    """Gives the output, the report and the CPU time of all processes. `options` is None for no Clinic."""
     report = Path(folder, "report.json")
     report.unlink(missing_ok=True)
     clinic = [sys.executable, "-m", "clinic", "run", "--no-triage", "--format=json", f"--output={report}"]

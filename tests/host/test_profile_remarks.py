@@ -134,6 +134,13 @@ def test_rebuilds_in_new_contexts_are_helped_by_keeping_one():
     assert "context" not in remark(rebuilt(450 * MS)).help
 
 
+def test_a_cache_of_binaries_is_not_proposed_to_a_program_that_has_one():
+    measurements = small_job()
+    assert "binaries" in remark(measurements).help
+    measurements.calls.update([spent("clCreateProgramWithBinary", MS)])
+    assert "binaries" not in remark(measurements).help
+
+
 def test_the_tables():
     read = CallKind(at(READ), RowFlag.BLOCKS | RowFlag.BEHIND), Sums(2, 1 << 30, 600 * MS, 2, 500 * MS)
     measurements = run_with(read, launches(flags=0), host_code=400 * MS)

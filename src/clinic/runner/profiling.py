@@ -4,7 +4,6 @@ import threading
 from functools import cache
 
 from clinic.host.hooks import Hook, HookContext
-from clinic.host.profile.hook import ProfileHook
 from clinic.host.profile.measurements import Measurements, Place
 from clinic.host.profile.remarks import Origin, remarks
 from clinic.host.profile.summary import profile_of
@@ -12,6 +11,7 @@ from clinic.host.symbols.symbolizer import Symbolizer
 from clinic.host.symbols.user_frames import UserFrames, is_library_call
 from clinic.runner.feature import RunFeature
 from clinic.runner.options import RunOptions
+from clinic.runner.profile_hook import ProfileHook
 from clinic.runner.results import RunResults
 
 
@@ -45,4 +45,6 @@ class Profiling(RunFeature):
     def _origin(self, place: Place) -> Origin:
         frames = UserFrames(self._symbolizer, place.directory)
         locations = frames.locations(place.stack, place.function)
-        return Origin(next(iter(locations), None), frames.library(place.stack), is_library_call(place.stack), tuple(locations[1:]))
+        return Origin(
+            next(iter(locations), None), frames.library(place.stack), is_library_call(place.stack), tuple(locations[1:])
+        )

@@ -199,7 +199,8 @@ class _Remarker:
         kind = max((each for each in calls if each.activity in ("set-up", "builds")), key=lambda k: calls[k].host_time)
         message = f"set-up and builds took {self._cost(cost)}, for {_time(work)} of kernels, transfers and waits"
         help = "give each process more work, or do a job of this size on the host"
-        if times["builds"] > times["set-up"]:
+        has_binaries = any(each.place.function == "clCreateProgramWithBinary" for each in calls)
+        if times["builds"] > times["set-up"] and not has_binaries:
             help += "; a cache of program binaries would shorten the builds"
         yield self._note(rules.SMALL_JOB, [_Line(self._locate(kind.place), kind)], message, help)
 
