@@ -134,6 +134,13 @@ def test_rebuilds_in_new_contexts_are_helped_by_keeping_one():
     assert "context" not in remark(rebuilt(450 * MS)).help
 
 
+def test_a_small_job_is_located_in_what_took_longer():
+    measurements = small_job()
+    measurements.calls[CallKind(at("clBuildProgram", 3))] = Sums(1, host_time=200 * MS)
+    measurements.calls[CallKind(at("clGetPlatformIDs"))] = Sums(1, host_time=400 * MS)
+    assert remark(measurements).location.line == 2
+
+
 def test_a_cache_of_binaries_is_not_proposed_to_a_program_that_has_one():
     measurements = small_job()
     assert "binaries" in remark(measurements).help

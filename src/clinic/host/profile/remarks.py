@@ -196,11 +196,12 @@ class _Remarker:
             return
         if cost < max(_LEAST_SET_UP, self._total / 2, _SET_UP_PER_WORK * work):
             return
-        kind = max((each for each in calls if each.activity in ("set-up", "builds")), key=lambda k: calls[k].host_time)
+        larger = "builds" if times["builds"] > times["set-up"] else "set-up"
+        kind = max((each for each in calls if each.activity == larger), key=lambda each: calls[each].host_time)
         message = f"set-up and builds took {self._cost(cost)}, for {_time(work)} of kernels, transfers and waits"
         help = "give each process more work, or do a job of this size on the host"
         has_binaries = any(each.place.function == "clCreateProgramWithBinary" for each in calls)
-        if times["builds"] > times["set-up"] and not has_binaries:
+        if larger == "builds" and not has_binaries:
             help += "; a cache of program binaries would shorten the builds"
         yield self._note(rules.SMALL_JOB, [_Line(self._locate(kind.place), kind)], message, help)
 
