@@ -150,7 +150,8 @@ def test_kernel_range_and_data_shrink_together(pool):
     reduced = oracle.reduced.spec
     assert len(b"".join(reduced.program.source.split())) < 100 and b"mad_sat" in reduced.program.source
     assert (math.prod(reduced.global_size), oracle.reduced.doubts) == (1, ())
-    assert [each.size for each in reduced.storages] in ([8], [16]) and not any(reduced.storages[0].content)
+    left = np.frombuffer(b"".join(each.content for each in reduced.storages), "i8")
+    assert len(left) <= 4 and abs(left).max() < 4
 
 
 def test_a_reduction_that_is_stopped_is_tidied_and_confirmed(pool, miscompile, monkeypatch):

@@ -28,6 +28,7 @@ _MOST_SCALARS = 4096  # of one argument that are looked at one by one
 _MOST_ATTEMPTS = 96  # to set parts of one argument to zero
 _FEW_SCALARS = 16  # that each get a small value of their own
 _FEW_ROUNDS = 4  # of a loop
+_KEPT_AT_FIRST = 4096  # bytes at the start of a large buffer, so that a large index can still become a small one
 _RAMP = 100  # the made-up values count up to this, and start again
 
 
@@ -91,7 +92,8 @@ def unused_memory(shrinking: Shrinking, *, only_large: bool = False) -> None:
             continue
         if not whole.problem:
             pieces, end = list[Piece](), 0
-            for first, last in _merged(each[1:] for each in whole.accesses if each[0] == index):
+            head = [(0, _KEPT_AT_FIRST)] if only_large else []
+            for first, last in _merged([*head, *(each[1:] for each in whole.accesses if each[0] == index)]):
                 pieces += Piece(None, end, first), Piece(spec.storages[index].content, first, last)
                 end = last
             size = min(max(least, -(-end // element) * element), spec.storages[index].size)
