@@ -6,6 +6,7 @@ from clinic.cli.build import build
 from clinic.cli.check import check
 from clinic.cli.compare import compare
 from clinic.cli.completing import completion
+from clinic.cli.dap import dap
 from clinic.cli.debug import debug
 from clinic.cli.explain import explain
 from clinic.cli.inspect import inspect
@@ -17,7 +18,22 @@ from clinic.cli.triage import reduce, triage
 
 
 @click.group(
-    commands=[run, compare, check, targets, build, triage, reduce, replay, inspect, debug, explain, lsp, completion],
+    commands=[
+        run,
+        compare,
+        check,
+        targets,
+        build,
+        triage,
+        reduce,
+        replay,
+        inspect,
+        debug,
+        explain,
+        lsp,
+        dap,
+        completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="opencl-clinic", prog_name="clinic")
