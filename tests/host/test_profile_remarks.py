@@ -148,6 +148,12 @@ def test_a_cache_of_binaries_is_not_proposed_to_a_program_that_has_one():
     assert "binaries" not in remark(measurements).help
 
 
+def test_nor_is_it_proposed_for_a_librarys_builds():
+    measurements = small_job()
+    measurements.calls[CallKind(at("clBuildProgram", file="libother.so"))] = Sums(1, host_time=900 * MS)
+    assert "binaries" not in remark(measurements).help
+
+
 def test_the_tables():
     read = CallKind(at(READ), RowFlag.BLOCKS | RowFlag.BEHIND), Sums(2, 1 << 30, 600 * MS, 2, 500 * MS)
     measurements = run_with(read, launches(flags=0), host_code=400 * MS)

@@ -82,6 +82,8 @@ def _devices(profile: Profile) -> tuple[Rows, list[str]]:
 
 def profile_rows(profile: Profile) -> Iterator[tuple[Rows, list[str]]]:
     """Yields the rows of each table, with the remarks below it."""
-    if profile.processes or profile.caveats:
+    if profile.processes:
         yield _host(profile)
+    elif profile.caveats:
+        yield [("there is no profile",)], profile.caveats
     yield from (table for table in (_transfers(profile), _kernels(profile), _devices(profile)) if table[0][1:])

@@ -200,10 +200,11 @@ class _Remarker:
         kind = max((each for each in calls if each.activity == larger), key=lambda each: calls[each].host_time)
         message = f"set-up and builds took {self._cost(cost)}, for {_time(work)} of kernels, transfers and waits"
         help = "give each process more work, or do a job of this size on the host"
+        origin = self._locate(kind.place)
         has_binaries = any(each.place.function == "clCreateProgramWithBinary" for each in calls)
-        if larger == "builds" and not has_binaries:
+        if larger == "builds" and not has_binaries and not origin.is_librarys_own:
             help += "; a cache of program binaries would shorten the builds"
-        yield self._note(rules.SMALL_JOB, [_Line(self._locate(kind.place), kind)], message, help)
+        yield self._note(rules.SMALL_JOB, [_Line(origin, kind)], message, help)
 
 
 def remarks(measurements: Measurements, locate: Locator) -> list[Finding]:
