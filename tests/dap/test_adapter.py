@@ -170,7 +170,8 @@ def test_a_source_that_is_in_no_file_and_a_restart(client):
     assert client.breakpoints(source, {"line": lines.index(" out[0] = k;")})[0]["verified"]
     assert "launch 9 was not recorded" in client.refusal("restart", arguments={"recording": "run.clinic", "launch": 9})
     client.ask("restart")
-    assert client.stop() == "breakpoint" and (client.frames()[0]["line"], client.value("k")) == (2, "6")
+    assert client.stop() == "breakpoint" and (client.frames()[0]["line"], client.value("k")) == (5, "6")
+    assert [client.move("stepBack") and client.frames()[0]["line"] for _ in range(3)] == [4, 3, 1]
     client.process.send_signal(signal.SIGINT)
     assert client.process.wait(100) == 130
 

@@ -55,7 +55,7 @@ int main(int argc, char **argv) {
     launch(KERNELS, "sum", 8, 4);
     launch(KERNELS, "spin", 1, atoi(argv[1]));
 
-    char generated[] = "KERNEL VOID MADE(GLOBAL INT *IN, GLOBAL INT *OUT, INT N) {\n INT K = N + 1;\n OUT[0] = K;\n}\n";
+    char generated[] = "KERNEL VOID MADE(GLOBAL INT *IN, GLOBAL INT *OUT, INT N) {\n INT K = N;\n DO\n  K++;\n WHILE (K < N);\n OUT[0] = K;\n}\n";
     for (char *each = generated; *each; each++)
         *each |= *each >= 'A' && *each <= 'Z' ? ' ' : 0;
     launch(generated, "made", 1, 5);

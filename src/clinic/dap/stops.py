@@ -26,6 +26,13 @@ def _tests_loop(trace: ItemTrace, index: int) -> bool:
     return branch is not None and branch.loop is not None
 
 
+def _starts_do_loop(trace: ItemTrace, index: int) -> bool:
+    """Such a step is on the line of the loop's condition, which is not tested until after the body."""
+    link, following = trace.links[index], trace.links[index + 1 : index + 2]
+    is_untested = trace.steps[index].kind == "round" and not link.events
+    return is_untested and any(each.before.position < link.before.position for each in following)
+
+
 def _is_in_loop_header(step: Step) -> bool:
     return step.kind == "assignment" and bool(step.rounds) and line_of(step.rounds[-1].place) == line_of(step.place)
 
@@ -41,6 +48,9 @@ def line_stops(trace: ItemTrace, running: list[Line | None]) -> list[bool]:
         depth, line = len(step.callers), line_of(step.place)
         del running[depth + 1 :]
         running += [None] * (depth + 1 - len(running))
+        if _starts_do_loop(trace, index):
+            stops.append(False)
+            continue
         if _tests_loop(trace, index):
             earlier = index - 1
             while earlier >= 0 and trace.steps[earlier].kind == "assignment" and running[depth] == line:
