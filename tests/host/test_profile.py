@@ -137,7 +137,7 @@ def test_processes_threads_and_devices(bench):
         profile=True,
         trace="trace.json",
         trace_limit=100,
-        env=bench.environment | {"POCL_DEVICES": "pthread pthread"},
+        env=bench.on("pocl").environment | {"POCL_DEVICES": "pthread pthread"},
     )
     profile = report.profile
     assert {each.name: (each.launches, each.device[-2:]) for each in profile.kernels} == {

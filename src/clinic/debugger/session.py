@@ -63,14 +63,6 @@ class DebugTarget:
         with self._explained():
             return self._log(checked_item(self.launch.recorded, item))
 
-    def lines(self) -> set[tuple[str, int]]:
-        """Returns the file and the line of each place in the kernel and its helpers that can have a step."""
-        with self._explained():
-            table = self._logger.kernel.table
-        kinds = ("store", "declare", "call", "enter", "return", "jump", "mark", "truth", "operation")
-        places = (self.places.at(each.start, each.end) for each in table.sites if each.is_logged and each.kind in kinds)
-        return {(each.file, each.line) for each in places}
-
     def change_by_logging(self, item: Sequence[int]) -> str:
         """Returns a sentence if the launch has another result when the work-item is logged, and otherwise nothing."""
         logged, recorded = self.log(item).first.result, self.launch.recorded.outputs
