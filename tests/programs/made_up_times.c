@@ -16,7 +16,6 @@ void lock_table(void) {}
 void unlock_table(void) {}
 int is_svm(word address) { return !address; }
 void remember_download(const TraceEvent *trace_event) { (void)trace_event; }
-uint32_t download_returned_by(const Record *call) { return !call; }
 
 /* Queue 1 is in order, and queue 2 is not. */
 EXPORT void start(ProfileSums *sums) {
@@ -37,7 +36,7 @@ EXPORT void call(word function, word queue, word stack_id, word host_time, word 
     memcpy(event.times, (word[]){started, started, started, ended}, sizeof event.times);
     thread.trace_event = &event;
     profile_entry(&event);
-    profile_call(&event, 0, 0);
+    profile_call(&event, 0, 0, 0);
     if (ended) profile_command(&event, 0);
     profile_exit(&event);
     thread.trace_event = NULL;

@@ -114,6 +114,8 @@ word invoke_traced(unsigned number, Real real, const word *given, word caller) {
     if (number == F_clReleaseContext || number == F_clReleaseCommandQueue)
         collect_events(MAX_STATUS_QUERIES, 0, caller);
 
+    /* Later, the hash would compete with the upload for the memory's bandwidth, and so lengthen it. */
+    uint32_t download = trace_event && tables->profile ? download_returned_by(&trace_event->call) : 0;
     int is_behind = tables->running != NULL;
     thread.forwarded = number + 1;
     if (trace_event) trace_event->called = now();
@@ -123,7 +125,7 @@ word invoke_traced(unsigned number, Real real, const word *given, word caller) {
     if (trace_event) trace_event->returned = now();
 
     int has_failed = function->returns_status ? (int32_t)result : !result;
-    if (trace_event) profile_call(trace_event, has_failed && number != F_clSVMFree, is_behind);
+    if (trace_event) profile_call(trace_event, has_failed && number != F_clSVMFree, is_behind, download);
     if (event_position && arguments[event_position] && !has_failed && *(word *)arguments[event_position])
         track_command(trace_event, *(word *)arguments[event_position], !own_event, caller);
     int has_waited = number == F_clFinish || number == F_clWaitForEvents || ARGUMENT_OF(number, given, blocking);

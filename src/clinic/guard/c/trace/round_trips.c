@@ -34,7 +34,7 @@ void remember_download(const TraceEvent *trace_event) {
     unlock_table();
 }
 
-/* Returns the row of the download whose data this call has uploaded to the same context, or 0. */
+/* Returns the row of the download whose data this call is about to upload to the same context, or 0. */
 uint32_t download_returned_by(const Record *call) {
     int is_new = functions[call->function].action == ACTION_BUFFER && ARGUMENT(call, flags) & CL_MEM_COPY_HOST_PTR;
     if (!is_new && call->function != F_clEnqueueWriteBuffer) return 0;

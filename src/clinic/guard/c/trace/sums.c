@@ -126,8 +126,9 @@ void profile_entry(const TraceEvent *trace_event) {
     unlock_table();
 }
 
-/* The driver has returned. `is_behind` says that earlier commands were not known to have ended when it was called. */
-void profile_call(TraceEvent *trace_event, int has_failed, int is_behind) {
+/* The driver has returned. `is_behind` says that earlier commands were not known to have ended when it was called.
+ * `download` is the row whose data the call uploads unchanged, or 0. */
+void profile_call(TraceEvent *trace_event, int has_failed, int is_behind, uint32_t download) {
     ProfileSums *sums = tables->profile;
     const Record *call = &trace_event->call;
     const Function *function = &functions[call->function];
@@ -139,7 +140,7 @@ void profile_call(TraceEvent *trace_event, int has_failed, int is_behind) {
     if (is_blocking(call)) wanted.flags |= ROW_FLAG_BLOCKS | (is_behind ? ROW_FLAG_BEHIND : 0);
     if (ARGUMENT(call, src_ptr) && !is_svm(ARGUMENT(call, src_ptr))) wanted.flags |= ROW_FLAG_FROM_HOST;
     if (ARGUMENT(call, dst_ptr) && !is_svm(ARGUMENT(call, dst_ptr))) wanted.flags |= ROW_FLAG_TO_HOST;
-    if (!has_failed && (wanted.other = download_returned_by(call))) wanted.flags |= ROW_FLAG_UNCHANGED;
+    if (!has_failed && (wanted.other = download)) wanted.flags |= ROW_FLAG_UNCHANGED;
     if (is_command && function->action == ACTION_LAUNCH) {
         wanted.subject = trace_event->kernel;
         if (has_groups_of_one(call)) wanted.flags |= ROW_FLAG_GROUPS_OF_ONE;

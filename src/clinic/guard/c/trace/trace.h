@@ -15,7 +15,7 @@ void release_trace_event(TraceEvent *trace_event);
 
 /* sums.c: these do nothing without `--profile` */
 void profile_entry(const TraceEvent *trace_event);
-void profile_call(TraceEvent *trace_event, int has_failed, int is_behind);
+void profile_call(TraceEvent *trace_event, int has_failed, int is_behind, uint32_t download);
 void profile_command(const TraceEvent *trace_event, int is_awaited);
 void profile_exit(const TraceEvent *trace_event);
 
