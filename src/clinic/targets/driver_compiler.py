@@ -82,6 +82,11 @@ class DriverCompiler(Compiler):
         clone._devices = self._devices
         return clone
 
+    @property
+    def enabling(self) -> dict[str, str]:
+        """The environment variables that are set to give the driver its devices."""
+        return {name: self.settings.environment[name] for name in quirks.ENABLING if name in self.settings.environment}
+
     def devices(self) -> list[dict[str, Any]]:
         """Returns the properties of each of the driver's devices."""
         if not self._devices:

@@ -9,6 +9,7 @@ from clinic.api.images import IMAGE_TYPES
 from clinic.kernel.source.edits import encoded
 from clinic.launch.model import ImageArgument, SamplerArgument
 from clinic.targets import quirks
+from clinic.targets.driver_compiler import DriverCompiler
 from clinic.targets.model import Compiler
 
 _FUNCTIONS = Template(r"""static void check(cl_int status, const char *stage) {
@@ -63,8 +64,7 @@ def device_functions(failed: int) -> str:
 
 def environment_statements(compiler: Compiler) -> str:
     """Returns the statements that turn the drivers' caches off and give the target its devices."""
-    environment = compiler.settings.environment
-    variables = quirks.NO_CACHES | {name: environment[name] for name in quirks.ENABLING if name in environment}
+    variables = quirks.NO_CACHES | (compiler.enabling if isinstance(compiler, DriverCompiler) else {})
     return "\n".join(f"    setenv({literal(name)}, {literal(value)}, 0);" for name, value in variables.items())
 
 
