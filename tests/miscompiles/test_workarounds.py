@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from launches import array_of, front_end, runner_of, spec_of
+from launches import array_of, front_end, prepared, runner_of, spec_of
 
 from clinic.builder.deadlines import OutOfTime
 from clinic.causes.model import Cause, Disagreement, Side
@@ -251,3 +251,12 @@ def test_a_copy_of_a_macros_expansion_becomes_a_use_again():
     expanded = ExpandedSource(runner_of(FAULTY).target.unit(MACROS.encode(), "-D T=short"))
     copied = MACROS.replace("TWICE(v[3]);", "TWICE(v[3]); v[4] = (v)[0];")
     assert expanded.with_uses_restored(copied) == copied.replace("(v)[0]", "LOAD(v)")
+
+
+def test_a_fault_that_once_gave_a_nan_is_still_seen_in_wrong_numbers():
+    source = "kernel void k(global float *f, long n) { *f = mad_sat(n, -3L, -7L); }"
+    spec = spec_of(source, 1, f=np.zeros(1, "f4"), n=np.int64(0))
+    drivers = Drivers(runner_of(FAULTY), runner_of(REFERENCE), front_end(), math.inf)
+    judge = LaunchJudge(prepared(spec, FAULTY), drivers)
+    with_nan = judge.on_faulty._replace(contents=(np.float32("nan").tobytes(),))
+    assert WrongLaunch(judge, drivers, with_nan).runs

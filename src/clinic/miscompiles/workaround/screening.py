@@ -39,8 +39,9 @@ class WrongLaunch:
         self.runs = self._runs_needed(may_vary=may_vary)  # in which a changed program must be right; 0 if none suffice
 
     def _error(self, result: LaunchResult) -> float:
+        """It is at most 1, since a result that varies may have a NaN in one run, and wrong numbers in the next."""
         differences = self.judge.differences(result, self.judge.on_reference)
-        return max((each.relative_error for each in differences), default=0.0)
+        return min(max((each.relative_error for each in differences), default=0.0), 1.0)
 
     def _runs_needed(self, *, may_vary: bool) -> int:
         """Finds out how often the original is wrong."""
